@@ -293,7 +293,7 @@ async def test_other_kinds_are_edited_without_losing_a_field(site, page):
 
     site.api.put("tools", tool, "ai-access", on=True)
     name = unique("client-")
-    async with site.mcp(site.add_client(name)) as client:
+    async with site.mcp(site.add_client(name, scope={"connectors": [connector]})) as client:
         waiting = (await call(client, "run_tool", tool=tool, arguments={"id": 1}))["run_id"]
     for address in ("/approvals", "/runs", f"/runs/{waiting}", f"/approvals/{waiting}"):
         await page.goto(address)

@@ -133,7 +133,7 @@ def test_a_call_that_would_set_a_fixed_field_is_refused(site, host, desk):
 
 
 async def test_an_ai_client_reads_at_once_and_asks_before_a_change(site, desk):
-    async with site.mcp() as client:
+    async with site.mcp(site.add_client(scope={"connectors": [desk.split(".")[-1]]})) as client:
         read = await call(client, "run_tool", tool=f"{desk}.list_tickets", arguments={"limit": 3})
         change = await call(client, "run_tool", tool=f"{desk}.delete_ticket", arguments={"number": 1})
     assert (read["output"], change["status"]) == ({"tag": None, "limit": 3}, "awaiting_approval")

@@ -98,7 +98,8 @@ async def test_an_ai_client_calls_a_synced_tool(site, upstream, path):
     tool_id = ready(site, upstream, path, READ, "read_only")
     assert tool_id.startswith("mcp.custom.desk") and tool_id.endswith(".get_ticket")
     site.api.put("tools", tool_id, "ai-access", on=True)
-    async with site.mcp() as client:
+    connector = site.api.get("tools", tool_id)["definition"]["connector"]
+    async with site.mcp(site.add_client(scope={"connectors": [connector]})) as client:
         result = await call(client, "run_tool", tool=tool_id, arguments={"ticket_id": 7})
     assert (result["status"], result["output"]) == ("succeeded", {"got": {"ticket-id": 7}})
     [sent] = upstream.received("tools/call")

@@ -1,5 +1,8 @@
 """Groups of people: they carry operators' scopes, and can be named as a tool's approvers."""
 
+import shlex
+from collections.abc import Iterable
+
 import msgspec
 from sqlalchemy import bindparam, select
 
@@ -30,3 +33,22 @@ def person_scopes(tx: Transaction, principal: Principal) -> list[Scope]:
         OWN_DEVICES,
         *(msgspec.convert(group.scope, Scope) for group in groups_of(tx, principal.person_id)),
     ]
+
+
+def how_to_grant(tx: Transaction, principal: Principal, connector: str, *, to_client: bool) -> str:
+    """The command that names a connector. The option replaces the list, so it repeats those already there."""
+
+    def command(*words: str, kept: Iterable[str] = ()) -> str:
+        options = (word for name in sorted({*kept, connector}) for word in ("--connector", name))
+        return f"`{shlex.join(['sealrun', *words, *options])}`"
+
+    if to_client:
+        return command("client", "set", principal.client_name or "", kept=principal.client_scope.connectors)
+    choices = [
+        command("group", "set", group.name, kept=group.scope.get("connectors", ()))
+        for group in groups_of(tx, principal.person_id)[:3]
+    ]
+    remedy = " or ".join(sorted(choices)) or command(
+        "group", "add", "GROUP", "--member", principal.person_name
+    )
+    return remedy if PersonRole.OPERATOR in principal.roles else f"the operator role, and {remedy}"

@@ -1,14 +1,15 @@
-"""Which tools and devices a group's operators, or an AI client, may use."""
+"""Which tools, devices and connectors a group's operators, or an AI client, may use."""
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, false, or_, select, true
 
+from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import device_tags, devices
-from sealrun_shared.tool import Revision, Risk, matches_tool
+from sealrun_shared.tool import Flow, Function, HttpRequest, McpCall, Revision, Risk, Script, matches_tool
 
 
 class Scope(Struct, frozen=True):
-    """Naming no tool means every tool. Naming no device means none, unless `all_devices` says otherwise."""
+    """Naming no tool means every tool. Naming no device or no connector means none."""
 
     # Ids or patterns, with or without the platform.
     tools: tuple[str, ...] = ()
@@ -18,8 +19,26 @@ class Scope(Struct, frozen=True):
     device_ids: frozenset[str] = frozenset()
     device_tags: frozenset[str] = frozenset()
     own_devices: bool = False
+    # Removing a connector takes its name out of every scope, so a later one of that name inherits nothing.
+    connectors: frozenset[str] = frozenset()
 
     def covers_tool(self, revision: Revision) -> bool:
+        """Each kind of tool has its rule here, and its words in `scope_summary`. Any other kind is closed."""
+        match revision.body:
+            case HttpRequest(connector=name) | McpCall(connector=name):
+                return self.covers_connector(name) and self._selects(revision)
+            # A script also needs `covers_device`, and each step of a flow is judged as a call of its own.
+            case Script() | Flow():
+                return self._selects(revision)
+            # These use no device and none of the organization's credentials.
+            case Function():
+                return self._selects(revision)
+        return False
+
+    def covers_connector(self, name: str) -> bool:
+        return name_key(name) in self.connectors
+
+    def _selects(self, revision: Revision) -> bool:
         if revision.assumed_risk.exceeds(self.max_risk):
             return False
         if not self.tools and not self.tool_tags:
@@ -43,5 +62,12 @@ class Scope(Struct, frozen=True):
         )
 
 
-EVERYTHING = Scope(all_devices=True)
+class _Unlimited(Scope, frozen=True):
+    """An admin's. No stored scope can say this."""
+
+    def covers_connector(self, name: str) -> bool:
+        return True
+
+
+EVERYTHING: Scope = _Unlimited(all_devices=True)
 OWN_DEVICES = Scope(own_devices=True)

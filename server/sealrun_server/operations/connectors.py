@@ -15,6 +15,7 @@ from sealrun_server.connectors.register import (
     ProviderKind,
     TokenProvider,
 )
+from sealrun_server.operations.access.scopes import forget_connector
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import Invalid
@@ -127,7 +128,9 @@ def change_connector(
 def remove_connector(tx: Transaction, principal: Principal, name: str) -> ConnectorView:
     connector = register.find_connector(tx, name)
     register.remove(tx, connector)
-    log.record(tx, principal, "connector.removed", name=connector.name)
+    log.record(
+        tx, principal, "connector.removed", name=connector.name, **forget_connector(tx, connector.name)
+    )
     return _connector_view(connector, {})
 
 

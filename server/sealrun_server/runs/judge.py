@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, bindparam, case, or_, select, true
 
-from sealrun_server.access.groups import person_scopes
+from sealrun_server.access.groups import how_to_grant, person_scopes
 from sealrun_server.access.organization import Choices, read_choices
 from sealrun_server.access.principal import Permission, Principal
-from sealrun_server.access.scope import OWN_DEVICES, Scope
+from sealrun_server.access.scope import Scope
 from sealrun_server.audit import log
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.tools import tool_or_none
@@ -41,6 +41,13 @@ _ALLOW_RULE = select(allow_rules).where(
     allow_rules.c.fingerprint == bindparam("same"),
     allow_rules.c.digest == bindparam("content"),
     allow_rules.c.expires_at > bindparam("now"),
+)
+_CONNECTED = ("http.", "mcp.")
+# Chosen by the name that was asked for, so it does not tell whether that tool exists.
+_MAY_CONNECT = ("http", "mcp", "flow")
+_NAME_THE_CONNECTOR = (
+    " A tool that calls a connector needs that named in your scope: an admin can run"
+    " `sealrun client set CLIENT --connector CONNECTOR`."
 )
 
 
@@ -91,6 +98,7 @@ class Judge:
         self.lineage = lineage
         self._tags: dict[str, list[str]] = {}
         self._allowed: dict[tuple[str, str], bool] = {}
+        self._connectors: dict[str, str | None] = {}
 
     @cached_property
     def usable_devices(self) -> ColumnElement[bool]:
@@ -203,6 +211,7 @@ class Judge:
             f"Tool {quoted(name)} does not exist, or is denied to you by policy."
             + did_you_mean(name, (offer.tool.id for offer in self.offers()))
             + (" Use search_tools to see what you may run." if self.principal.is_client else "")
+            + (_NAME_THE_CONNECTOR if self.principal.is_client and name.startswith(_MAY_CONNECT) else "")
         )
         if self.is_paused:
             error = Paused()
@@ -262,15 +271,32 @@ class Judge:
         # An admin opens the flow to AI, and need not open the tools that it calls.
         if self.principal.is_client and not tool.ai_access and not is_step:
             return "the tool's AI access is off"
+        # For a flow too, which would otherwise stop half way.
+        for connector in self._connectors_of(revision):
+            if closed := self._connector_closed(connector):
+                return closed
         if not self.principal.client_scope.covers_tool(revision):
             return "the tool is outside the client's scope"
         fitting = [scope for scope in self._person_scopes if scope.covers_tool(revision)]
-        # Owning a device is no reason to act with the organization's credentials.
-        if isinstance(revision.body, HttpRequest | McpCall) and all(
-            scope is OWN_DEVICES for scope in fitting
-        ):
-            return f"a connector's tool needs a group scope that covers it, and {self.principal.person_name} has none"
+        if not fitting:
+            return f"no one scope of {self.principal.person_name}'s covers both the tool and what it reaches"
         return self._device_closed(device, fitting) if device else None
+
+    def _connectors_of(self, revision: Revision) -> list[str]:
+        pinned = revision.body.pins.tools if isinstance(revision.body, Flow) and revision.body.pins else {}
+        steps = (outline(self.tx, digest) for each, digest in pinned.items() if each.startswith(_CONNECTED))
+        bodies = (each.body for each in (revision, *steps))
+        return [name_key(body.connector) for body in bodies if isinstance(body, HttpRequest | McpCall)]
+
+    def _connector_closed(self, name: str) -> str | None:
+        if name not in self._connectors:
+            has_it = any(scope.covers_connector(name) for scope in self._person_scopes)
+            self._connectors[name] = None
+            if not has_it or not self.principal.client_scope.covers_connector(name):
+                whose = "the client's scope" if has_it else f"{self.principal.person_name}'s group scopes"
+                remedy = how_to_grant(self.tx, self.principal, name, to_client=has_it)
+                self._connectors[name] = f"the connector {name} is outside {whose} (it takes {remedy})"
+        return self._connectors[name]
 
     def _policies(self, tool: Record) -> Policies:
         return self._client_policies.get(tool.id), Policy(tool.approval) if tool.approval else None

@@ -7,7 +7,13 @@ from sealrun_server.access.groups import find_group
 from sealrun_server.access.people import find_person
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
-from sealrun_server.operations.access.scopes import ScopeText, changed_scope, scope_text, stored_scope
+from sealrun_server.operations.access.scopes import (
+    ScopeText,
+    changed_scope,
+    scope_summary,
+    scope_text,
+    stored_scope,
+)
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.runs.confirmers import APPROVERS, OWNER
 from sealrun_server.runs.recheck import stop_disallowed
@@ -22,6 +28,7 @@ class Group(BaseModel):
     name: str
     members: list[str]
     scope: ScopeText = Field(description="Where its members may run tools, if they are operators")
+    scope_summary: str = Field(description="All that the scope allows, in words")
 
 
 class NewGroup(Input):
@@ -33,7 +40,9 @@ class NewGroup(Input):
 class GroupChange(Input):
     add: list[Name] = Field([], max_length=10_000)
     remove: list[Name] = Field([], max_length=10_000)
-    scope: ScopeText | None = Field(None, description="Replaces the parts given: tools, devices or risk")
+    scope: ScopeText | None = Field(
+        None, description="Replaces the parts given: tools, devices, connectors or risk"
+    )
 
 
 @operation(Permission.ADMINISTER)
@@ -93,4 +102,5 @@ def _change(tx: Transaction, principal: Principal, action: str, name: str, chang
 def _describe(tx: Transaction, group: Record) -> Group:
     members = select(people.c.name).join(group_members).where(group_members.c.group_id == group.id)
     names = [row.name for row in tx.all(members.order_by(people.c.name_key))]
-    return Group(id=group.id, name=group.name, members=names, scope=scope_text(tx, group.scope))
+    scope = scope_text(tx, group.scope)
+    return Group(id=group.id, name=group.name, members=names, scope=scope, scope_summary=scope_summary(scope))

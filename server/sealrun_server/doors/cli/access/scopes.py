@@ -21,6 +21,9 @@ def _scope(
     device_tag: Annotated[list[str] | None, typer.Option(help="Scope: devices with this tag.")] = None,
     own_devices: Annotated[bool, typer.Option("--own-devices", help="Scope: its owner's devices.")] = False,
     all_devices: Annotated[bool, typer.Option("--all-devices", help="Scope: every device.")] = False,
+    connector: Annotated[
+        list[str] | None, typer.Option(help="Scope: a connector whose tools it may run; '' for none.")
+    ] = None,
 ) -> Scope:
     named = {
         "tools": tool,
@@ -31,7 +34,8 @@ def _scope(
         "own_devices": own_devices,
         "all_devices": all_devices,
     }
-    return {name: value for name, value in named.items() if value} or None
+    connectors = {"connectors": list(filter(None, connector))} if connector else {}
+    return {name: value for name, value in named.items() if value} | connectors or None
 
 
 # The command gets None if none of the options is given.
