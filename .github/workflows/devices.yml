@@ -26,6 +26,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The tests run earlier releases from the history.
+          fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"

@@ -1,0 +1,172 @@
+"""What an earlier release stored opens whole: its data folder, its backups and a device's state."""
+
+import shutil
+from types import SimpleNamespace
+
+import httpx2
+import psycopg
+import pytest
+from sqlalchemy import MetaData, select
+
+from sealrun_server.doors.cli.api import Api
+from sealrun_server.home.home import Home
+from sealrun_server.store import engine
+from sealrun_shared.errors import SealrunError
+from tests.support.http_api import http_api, run
+from tests.support.installation import Device, Installation, unique
+from tests.support.oauth import App, at_mcp, works
+from tests.support.postgres import needs_postgres
+from tests.support.processes import free_port
+from tests.support.proxy import Proxy
+from tests.support.releases import RELEASES, needs_history, use_release
+
+pytestmark = [needs_history, pytest.mark.posix]
+PASSPHRASE = "correct horse battery"
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, database_settings, tmp_path_factory):
+    root, port = tmp_path_factory.mktemp("release"), free_port()
+    settings = {"url": f"http://127.0.0.1:{port}", **database_settings()}
+    with Proxy(port, account="jo:s3cret@#") as proxy, http_api() as api:
+        outside = {"proxy": f"http://jo:s3cret@#@{proxy.address}", "api_url": api.url}
+        held = use_release(request.param, root, passphrase=PASSPHRASE, **outside, **settings)
+        yield SimpleNamespace(root=root, settings=settings, proxy=proxy, api=api, **held)
+
+
+@pytest.fixture
+def old(release, tmp_path, request):
+    """A copy of the release's installation and device, which today's code has not touched yet."""
+    for name in ("server", "device-old-pc"):
+        shutil.copytree(release.root / name, tmp_path / name)
+    settings = dict(release.settings)
+    if url := settings.get("database_url"):
+        cluster, name = request.getfixturevalue("cluster"), unique("copy_")
+        with psycopg.connect(cluster.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {url.rpartition('/')[2]}")
+        settings["database_url"], file = cluster.url(name), tmp_path / "server/settings.toml"
+        file.write_text(file.read_text().replace(url, settings["database_url"]))
+    site = Installation(tmp_path, **settings)
+    yield site
+    site.close()
+
+
+def missing_rows(url, release):
+    """The tables that lack a row which the release stored."""
+    with engine.opened(url) as connection:
+        (found := MetaData()).reflect(connection)
+        return {
+            name
+            for name, rows in release.rows.items()
+            if rows
+            and {tuple(row.values()) for row in rows}
+            - set(map(tuple, connection.execute(select(*found.tables[name].c[tuple(rows[0])]))))
+        }
+
+
+def check_credentials(site, release):
+    for token in release.tokens:
+        assert Api.of_folder(site.folder, token).get("me")["groups"] == ["Lab staff"]
+    assert site.http(release.disabled_token).get("/api/v1/me").status_code == 401
+    assert [at_mcp(site, each).status_code for each in (release.client, release.revoked_client)] == [200, 401]
+    with httpx2.Client(base_url=site.url, trust_env=False, cookies=release.cookies, timeout=60) as browser:
+        assert browser.get("/account").status_code == 200
+        assert browser.post("/sign-in/link", json={"token": release.link}).is_success
+        attempt = {"name": release.operator, "password": release.password}
+        assert browser.post("/sign-in/password", json=attempt).is_success
+    enrolled = Device(site, "new-pc").cli("enroll", release.invite, "--name", "new-pc")
+    assert enrolled.returncode == 0, enrolled.stderr
+    assert site.api.get("devices", "new-pc")["tags"] == ["invited"]
+
+
+def check_tools(site, release, device):
+    def ran(name):
+        return site.finished(site.submit(release.tools[name], device)["run_id"])
+
+    assert [ran(name)["output"] for name in ("hello", "auto")] == ["hello", "changed"]
+    assert ran("flow")["status"] == "succeeded"
+    assert "bound" not in release.tools or ran("bound")["output"] == "password"
+    release.api.seen.clear()
+    assert run(site, release.tools["http"])["status"] == "succeeded"
+    assert [each.headers["Authorization"] for each in release.api.seen] == ["Bearer desk-secret"]
+    for name, why in (("denied", "policy is deny"), ("disabled", "disabled")):
+        with pytest.raises(SealrunError, match=why):
+            site.submit(release.tools[name], device)
+    question = {"tool": release.tools["auto"], "device": device.name}
+    assert site.api.post("policy", "explain", **question, person=release.operator)["policy"] == "auto"
+    assert site.api.post("policy", "explain", **question, client="helper")["policy"] == "deny"
+
+
+def check_whole(site, release):
+    """Gives the release's device, running today's device agent."""
+    device, tunnels = Device(site, "old-pc"), release.proxy.tunnels
+    site.devices.append(device)
+    device.start()
+    assert release.proxy.tunnels > tunnels
+    assert release.tools["hello"] in device.cli("history").stdout
+    assert site.api.get("policy")["change_budget"] == 7
+    for before, now in (
+        *zip(release.keys, site.api.get("keys"), strict=True),
+        *((each, site.api.get("runs", each["run_id"])) for each in release.runs),
+    ):
+        assert {name: now[name] for name in before} == before
+    check_credentials(site, release)
+    check_tools(site, release, device)
+    assert site.json("audit", "verify")["entries"] > len(release.rows["audit_entries"])
+    return device
+
+
+def check_carries_on(site, release):
+    """For the live data, where even what was under way goes on."""
+    assert missing_rows(Home(site.folder).database_url, release) == set()
+    device = check_whole(site, release)
+    site.api.post("approvals", release.waiting, "approve")
+    assert site.finished(release.waiting)["output"] == "approved"
+    assert works(site, release.grant)
+    assert works(site, App(site, client_id=release.app).refresh(release.grant).raise_for_status().json())
+    site.json("keys", "rotate", "dispatch")
+    assert site.finished(site.submit(site.publish(), device)["run_id"])["output"] == "ok"
+
+
+def test_a_data_folder_and_a_device_carry_on(old, release):
+    old.start()
+
+    check_carries_on(old, release)
+    copies = list(old.folder.path.glob("sealrun.db.version-*"))
+    assert len(copies) == ("database_url" not in release.settings)
+    for copy in copies:
+        assert copy.stat().st_mode & 0o077 == 0
+        assert missing_rows(f"sqlite:///{copy}", release) == set()
+        with engine.opened(f"sqlite:///{copy}") as connection:
+            assert copy.name.endswith(f"-{engine.schema_version(connection)}")
+
+
+@needs_postgres
+def test_a_data_folder_moves_to_postgresql_before_its_first_start(old, release, cluster):
+    moved = old.cli("move-to-postgres", cluster.new_database())
+
+    if "database_url" in release.settings:
+        assert "names another" in moved.stderr
+    else:
+        assert moved.returncode == 0, moved.stderr
+        old.start()
+        check_carries_on(old, release)
+
+
+@pytest.mark.parametrize("backup", ["with-keys", "without-keys", "made before the first start"])
+def test_a_backup_restores(old, release, database_settings, backup):
+    file, environment = release.root / f"{backup}.backup", {"SEALRUN_BACKUP_PASSPHRASE": PASSPHRASE}
+    if not file.exists():
+        old.json("backup", file := old.root / "new.backup", **environment)
+    if backup == "with-keys":
+        shutil.rmtree(old.folder.path)
+        environment |= {f"SEALRUN_{name.upper()}": url for name, url in database_settings().items()}
+
+    old.json("restore", file, "--replace", **environment)
+
+    # A restore ends OAuth connections, with their access tokens.
+    assert missing_rows(Home(old.folder).database_url, release) <= {"oauth_connections", "credentials"}
+    old.start()
+    old.json("resume")
+    check_whole(old, release)
+    assert old.status(release.waiting) == "unknown"

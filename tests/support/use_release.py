@@ -1,0 +1,104 @@
+"""Puts some of everything into an installation. An earlier release runs this, with its own test support."""
+
+import json
+import sys
+from pathlib import Path
+
+from sqlalchemy import select
+
+import sealrun_server
+from sealrun_server.home.home import Home
+from sealrun_server.store import engine
+from sealrun_server.store.tables import metadata
+from tests.support.flows import publish_flow
+from tests.support.http_api import publish_http, run
+from tests.support.installation import running_installation
+from tests.support.oauth import App, console_of
+
+
+def add_access(site, device):
+    operator, former = site.add_person("operator"), site.add_person("admin")
+    site.api.post("groups", name="Lab staff", members=[operator.name], scope={"device_tags": ["lab"]})
+    site.api.patch("people", former.name, disabled=True)
+    site.api.put("devices", device.name, "owner", owner=operator.name)
+    site.api.patch("policy", change_budget=7)
+    console, password = console_of(site, operator), "a long and unusual password"
+    console.put("/account/password", json={"password": password}).raise_for_status()
+    app, revoked = App(site), site.add_client("revoked")
+    site.api.post("clients", "revoked", "revoke")
+    return {
+        "operator": operator.name,
+        "password": password,
+        "cookies": dict(console.cookies),
+        "tokens": [operator.token, operator.post("tokens", name="made by a token")["token"]],
+        "disabled_token": former.token,
+        "link": operator.post("sign-in-links")["url"].partition("#")[2],
+        "client": site.add_client("helper"),
+        "revoked_client": revoked,
+        "app": app.id,
+        "grant": app.connect(console),
+        "invite": site.api.post("invites", uses=5, tags=["invited"])["invite"],
+    }
+
+
+def add_tools(site, device, api_url):
+    hello = site.publish("echo hello")
+    site.api.post("token-providers", name="desk", urls=[api_url], secret="desk-secret")
+    host = api_url.removeprefix("http://")
+    site.api.post("connectors", name="desk", base_url=api_url, internal_hosts=[host], token_provider="desk")
+    tools = {
+        "hello": hello,
+        "auto": site.publish("echo changed", risk="low", approval="auto"),
+        "asks": site.publish("echo approved", risk="medium"),
+        "denied": site.publish(approval="deny"),
+        "disabled": site.publish(),
+        "flow": publish_flow(site, [{"key": "greet", "tool": hello}]),
+        "http": publish_http(site, "desk"),
+    }
+    site.api.post("tools", tools["disabled"], "state", "disable")
+    site.api.put("clients", "helper", "policies", tools["auto"], policy="deny")
+    site.api.put("secrets", "stored", value="drowssap")
+    if sys.platform == "linux":
+        source, token = (
+            "def execute(token): return token[::-1]",
+            {"name": "token", "secret": True, "fixed": True},
+        )
+        tools["bound"] = site.publish(source, shell="python", parameters=[token])
+        binding = {"tool": tools["bound"], "parameter": "token", "revision": 1, "devices": [device.name]}
+        site.api.post("secrets", "stored", "bind", **binding)
+    return tools
+
+
+def primary_keys(site):
+    with engine.opened(Home(site.folder).database_url) as connection:
+        return {
+            table.name: [row._asdict() for row in connection.execute(select(*table.primary_key))]
+            for table in metadata.sorted_tables
+        }
+
+
+def main(root, *, proxy, api_url, passphrase, **settings):
+    assert Path(sealrun_server.__file__).is_relative_to(root), "this must be the release's own code"
+    with running_installation(root, **settings) as site:
+        device = site.add_device("--proxy", proxy, name="old-pc", tags=["lab"])
+        held = add_access(site, device)
+        tools = held["tools"] = add_tools(site, device, api_url)
+        for role in ("publisher", "dispatch", "root"):
+            site.json("keys", "rotate", role)
+        held["runs"] = [
+            site.finished(site.submit(tools["hello"], device)["run_id"]),
+            run(site, tools["http"]),
+        ]
+        assert [each["status"] for each in held["runs"]] == ["succeeded"] * 2, held["runs"]
+        held["waiting"] = site.submit(tools["asks"], device)["run_id"]
+        held["keys"] = site.api.get("keys")
+        device.stop()
+        device.wait_online(False)
+        held["rows"] = primary_keys(site)
+        site.json("backup", root / "with-keys.backup", SEALRUN_BACKUP_PASSPHRASE=passphrase)
+        site.json("backup", root / "without-keys.backup")
+    (root / "held.json").write_text(json.dumps(held))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), **json.loads(sys.argv[2]))
