@@ -17,6 +17,7 @@ from sealrun_server.connectors.register import (
 )
 from sealrun_server.operations.access.scopes import forget_connector
 from sealrun_server.operations.base import Input, Name, operation
+from sealrun_server.operations.changes import Change
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import Invalid
 
@@ -25,7 +26,7 @@ Texts = Annotated[tuple[Text, ...], Field(max_length=50)]
 Headers = Annotated[dict[str, str | None], Field(max_length=50, description="Merged by name; null removes")]
 
 
-class ConnectorChange(Input):
+class ConnectorSettings(Input):
     base_url: Text | None = None
     allowed_hosts: Texts | None = None
     internal_hosts: Texts | None = None
@@ -36,7 +37,11 @@ class ConnectorChange(Input):
     options: dict[str, Any] = Field({}, description="The kind's own. Merged by name; null removes")
 
 
-class NewConnector(ConnectorChange):
+class ConnectorChange(ConnectorSettings, Change):
+    pass
+
+
+class NewConnector(ConnectorSettings):
     name: Name
     kind: ConnectorKind = "http"
     base_url: Text
@@ -56,7 +61,7 @@ class ConnectorView(BaseModel):
     tools: int
 
 
-class ProviderChange(Input):
+class ProviderSettings(Input):
     urls: Texts | None = Field(None, description="The token goes only to connectors at or under these")
     secret: str | None = Field(None, repr=False, description="The token, or the OAuth client's secret")
     header: Name | None = None
@@ -69,7 +74,11 @@ class ProviderChange(Input):
     internal_hosts: Texts | None = None
 
 
-class NewProvider(ProviderChange):
+class ProviderChange(ProviderSettings, Change):
+    pass
+
+
+class NewProvider(ProviderSettings):
     name: Name
     kind: ProviderKind = "static"
     secret: str = Field(repr=False, description="The token, or the OAuth client's secret")
@@ -112,6 +121,9 @@ def change_connector(
     tx: Transaction, principal: Principal, name: str, change: ConnectorChange
 ) -> ConnectorView:
     before = register.find_connector(tx, name)
+    change.check_seen(
+        f"the connector {before.name}", _connector_view(before, register.tools_by_connector(tx))
+    )
     if change.base_url and not wire.is_under(
         wire.check_url(change.base_url, "The base URL"), before.base_url
     ):
@@ -148,6 +160,7 @@ def list_providers(tx: Transaction, _: Principal) -> list[ProviderView]:
 @operation(Permission.ADMINISTER, writes=True)
 def change_provider(tx: Transaction, principal: Principal, name: str, change: ProviderChange) -> ProviderView:
     before = register.find_provider(tx, name)
+    change.check_seen(f"the token provider {before.name}", _provider_view(tx, before))
     urls = [wire.check_url(url, "A URL that the token is for") for url in change.urls or ()]
     moves = change.token_url not in (None, before.token_url) or not all(map(before.serves, urls))
     if moves and change.secret is None:
@@ -166,7 +179,7 @@ def remove_provider(tx: Transaction, principal: Principal, name: str) -> Provide
 
 
 def _save_connector(
-    tx: Transaction, principal: Principal, action: str, before: Connector, change: ConnectorChange
+    tx: Transaction, principal: Principal, action: str, before: Connector, change: ConnectorSettings
 ) -> ConnectorView:
     given = _given(change)
     for field in ("headers", "secret_headers", "options"):
@@ -182,7 +195,7 @@ def _save_connector(
 
 
 def _save_provider(
-    tx: Transaction, principal: Principal, action: str, before: TokenProvider, change: ProviderChange
+    tx: Transaction, principal: Principal, action: str, before: TokenProvider, change: ProviderSettings
 ) -> ProviderView:
     view = _provider_view(tx, register.save_provider(tx, replace(before, **_given(change))))
     log.record(tx, principal, action, **view.model_dump(), secret_changed=change.secret is not None)
@@ -190,7 +203,9 @@ def _save_provider(
 
 
 def _given(change: Input) -> dict[str, Any]:
-    return {name: value for name, value in change if value is not None and name not in ("name", "kind")}
+    return {
+        name: value for name, value in change if value is not None and name not in ("name", "kind", "seen")
+    }
 
 
 def _connector_view(connector: Connector, users: dict[str, list[str]]) -> ConnectorView:

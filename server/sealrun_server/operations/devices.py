@@ -13,6 +13,7 @@ from sealrun_server.audit import log
 from sealrun_server.devices import health, register
 from sealrun_server.devices.identity import real_serial
 from sealrun_server.operations.base import Input, Name, moment, operation
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.recheck import cancel, stop_disallowed
 from sealrun_server.runs.records import EXECUTIONS, Move, move
@@ -49,11 +50,11 @@ class DeviceFilter(Input):
     limit: int | None = Field(None, ge=1, lt=2**31)
 
 
-class OwnerChange(Input):
+class OwnerChange(Change):
     owner: Name | None
 
 
-class TagChange(Input):
+class TagChange(Change):
     add: list[Name] = Field([], max_length=50)
     remove: list[Name] = Field([], max_length=50)
 
@@ -88,7 +89,7 @@ def show_device(tx: Transaction, principal: Principal, name: str) -> Device:
 
 @operation(Permission.ADMINISTER, writes=True)
 def set_device_owner(tx: Transaction, principal: Principal, name: str, change: OwnerChange) -> Device:
-    device = register.find_device(tx, name)
+    device = _as_seen(tx, name, change)
     tx.execute(
         register.UPDATE, device=device.id, owner_id=find_person(tx, change.owner).id if change.owner else None
     )
@@ -99,7 +100,7 @@ def set_device_owner(tx: Transaction, principal: Principal, name: str, change: O
 
 @operation(Permission.ADMINISTER, writes=True)
 def tag_device(tx: Transaction, principal: Principal, name: str, change: TagChange) -> Device:
-    device = register.find_device(tx, name)
+    device = _as_seen(tx, name, change)
     before = register.tags_of(tx, [device.id])[device.id]
     tags = sorted({*before, *check_tags(change.add)} - set(check_tags(change.remove)))
     register.set_tags(tx, device.id, tags)
@@ -117,9 +118,9 @@ def revoke_device(tx: Transaction, principal: Principal, name: str) -> Device:
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def confirm_reimaged(tx: Transaction, principal: Principal, name: str) -> Device:
+def confirm_reimaged(tx: Transaction, principal: Principal, name: str, basis: Change) -> Device:
     """It takes the earlier record's name, tags and owner. Scopes, rules and queued work stay with the old id."""
-    device = register.find_device(tx, name)
+    device = _as_seen(tx, name, basis)
     if device.resembles_id is None or device.revoked_at:
         raise Conflict(f"{device.name} resembles no earlier device. See `sealrun device list --attention`.")
     earlier = register.devices_by_id(tx, [device.resembles_id])[device.resembles_id]
@@ -133,9 +134,9 @@ def confirm_reimaged(tx: Transaction, principal: Principal, name: str) -> Device
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def dismiss_doubts(tx: Transaction, principal: Principal, name: str) -> Device:
+def dismiss_doubts(tx: Transaction, principal: Principal, name: str, basis: Change) -> Device:
     """The admin's word that it is one machine, and its own: after a new mainboard, say."""
-    device = register.find_device(tx, name)
+    device = _as_seen(tx, name, basis)
     settled = {"cloned": False, "resembles_id": None, "serial": real_serial(device.facts["serial"])}
     tx.execute(register.UPDATE, device=device.id, instances=device.instances[-1:], **settled)
     log.record(tx, principal, "device.doubts_dismissed", device=device.name, device_id=device.id)
@@ -171,6 +172,12 @@ def in_view(tx: Transaction, principal: Principal) -> ColumnElement[bool]:
 
 def _describe(tx: Transaction, name: str) -> Device:
     return describe_devices(tx, [register.find_device(tx, name)])[0]
+
+
+def _as_seen(tx: Transaction, name: str, change: Change) -> Record:
+    device = register.find_device(tx, name)
+    change.check_seen(device.name, describe_devices(tx, [device])[0])
+    return device
 
 
 def after_revoking(tx: Transaction, principal: Principal | None, device: Record) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from sqlalchemy import Select, or_, select
 
 from sealrun_server.access.credentials import current_principal
@@ -18,6 +18,7 @@ from sealrun_server.catalog.tools import find_tool
 from sealrun_server.devices.register import find_device
 from sealrun_server.operations.access.clients import own_client
 from sealrun_server.operations.base import Input, Name, moment, operation
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs import recheck
 from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.judge import Judge
@@ -33,10 +34,8 @@ from sealrun_shared.errors import Conflict, Forbidden, NotFound
 from sealrun_shared.text import quoted
 
 
-class ChoicesChange(Choices):
+class ChoicesChange(Choices, Change):
     """Only the fields that are given change."""
-
-    model_config = ConfigDict(extra="forbid")
 
 
 class Question(Input):
@@ -74,6 +73,7 @@ def show_choices(tx: Transaction, _: Principal) -> Choices:
 
 @operation(Permission.ADMINISTER, writes=True, harmless=only_tightens)
 def change_choices(tx: Transaction, principal: Principal, change: ChoicesChange) -> Choices:
+    change.check_seen("the organization's policy", read_choices(tx))
     changes = change.model_dump(exclude_unset=True)
     if changes.get("passkey_approvals") and not read_choices(tx).passkey_approvals:
         if not passkeys_of(tx, principal.person_id):

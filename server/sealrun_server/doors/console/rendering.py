@@ -74,6 +74,12 @@ def pretty(value: Any) -> str:
     return visible(text.replace("\r\n", "\n"), keep="\n\t")
 
 
+def fields(shown: BaseModel | dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Those fields, as the API gives them."""
+    whole = shown if isinstance(shown, dict) else shown.model_dump(mode="json")
+    return {name: whole[name] for name in names}
+
+
 def diff_lines(text: str) -> list[tuple[str, str]]:
     """Each line of a unified diff, after its CSS class."""
     lines = text.split("\n")
@@ -113,7 +119,12 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        visible=visible, markdown=markdown, pretty=pretty, diff_lines=diff_lines, relative=relative
+        visible=visible,
+        markdown=markdown,
+        pretty=pretty,
+        diff_lines=diff_lines,
+        fields=fields,
+        relative=relative,
     )
     environment.globals["has_codemirror"] = (STATIC / "vendor/codemirror.js").exists()
     return environment

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
 from sealrun_server.operations import device_owners, devices, enrolment
+from sealrun_server.operations.changes import Change
 
 router = APIRouter(tags=["devices"])
 
@@ -46,10 +47,10 @@ async def set_device_owner(caller: Caller, name: str, body: devices.OwnerChange)
 
 
 @router.post("/devices/{name}/confirm")
-async def confirm_reimaged_device(caller: Caller, name: str) -> devices.Device:
-    return await devices.confirm_reimaged(caller, name)
+async def confirm_reimaged_device(caller: Caller, name: str, body: Change | None = None) -> devices.Device:
+    return await devices.confirm_reimaged(caller, name, body or Change())
 
 
 @router.post("/devices/{name}/dismiss")
-async def dismiss_device_doubts(caller: Caller, name: str) -> devices.Device:
-    return await devices.dismiss_doubts(caller, name)
+async def dismiss_device_doubts(caller: Caller, name: str, body: Change | None = None) -> devices.Device:
+    return await devices.dismiss_doubts(caller, name, body or Change())

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Query
 from sealrun_server.doors.rest.caller import Caller
 from sealrun_server.operations.base import RevisionNumber
 from sealrun_server.operations.catalog import governing, tools
+from sealrun_server.operations.changes import Change
 
 router = APIRouter(prefix="/tools", tags=["tools"])
 
@@ -27,8 +28,10 @@ async def delete_tool(caller: Caller, tool_id: str) -> tools.ToolSummary:
 
 
 @router.post("/{tool_id}/state/{change}")
-async def change_tool_state(caller: Caller, tool_id: str, change: governing.StateChange) -> tools.ToolSummary:
-    return await governing.change_state(caller, tool_id, change)
+async def change_tool_state(
+    caller: Caller, tool_id: str, change: governing.StateChange, body: Change | None = None
+) -> tools.ToolSummary:
+    return await governing.change_state(caller, tool_id, change, body)
 
 
 @router.put("/{tool_id}/ai-access")

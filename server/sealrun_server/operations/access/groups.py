@@ -15,6 +15,7 @@ from sealrun_server.operations.access.scopes import (
     stored_scope,
 )
 from sealrun_server.operations.base import Input, Name, operation
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs.confirmers import APPROVERS, OWNER
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.store.names import check_name, name_key
@@ -37,7 +38,7 @@ class NewGroup(Input):
     scope: ScopeText = ScopeText()
 
 
-class GroupChange(Input):
+class GroupChange(Change):
     add: list[Name] = Field([], max_length=10_000)
     remove: list[Name] = Field([], max_length=10_000)
     scope: ScopeText | None = Field(
@@ -65,6 +66,8 @@ def add_group(tx: Transaction, principal: Principal, new: NewGroup) -> Group:
 
 @operation(Permission.ADMINISTER, writes=True)
 def change_group(tx: Transaction, principal: Principal, name: str, change: GroupChange) -> Group:
+    group = _describe(tx, find_group(tx, name))
+    change.check_seen(f"the group {group.name}", group)
     return _change(tx, principal, "group.changed", name, change)
 
 

@@ -24,6 +24,8 @@ from sealrun_server.operations.base import (
     operation,
     require,
 )
+from sealrun_server.operations.catalog.tools import summary_of
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs.trials import passed_digests
 from sealrun_server.store import tables
 from sealrun_server.store.names import name_key
@@ -80,7 +82,7 @@ class Copy(Input):
     revision: RevisionNumber | None = None
 
 
-class Restore(Input):
+class Restore(Change):
     revision: RevisionNumber
     notes: Note | None = None
 
@@ -137,7 +139,9 @@ def clone_tool(tx: Transaction, principal: Principal, tool_id: str, copy: Copy) 
 @operation(Permission.BUILD, writes=True, harmless=True)
 def restore_revision(tx: Transaction, principal: Principal, tool_id: str, restore: Restore) -> Saved:
     drafts.check_editable(tool_id)
-    revision = catalog.revision_content(tx, catalog.find_tool(tx, tool_id), restore.revision)
+    tool = catalog.find_tool(tx, tool_id)
+    restore.check_seen(tool.id, summary_of(tx, tool.id))
+    revision = catalog.revision_content(tx, tool, restore.revision)
     return store_revision(
         tx, principal, revision, restore.notes or f"Restored from revision {restore.revision}"
     )

@@ -31,7 +31,7 @@ class Named(Input):
 
 
 class Chosen(Named):
-    revision: RevisionNumber | None = Field(None, description="The published revision that you saw")
+    revision: governing.SeenPublished = None
 
 
 class Seen(Named):

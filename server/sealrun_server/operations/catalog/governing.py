@@ -1,6 +1,6 @@
 """Governing a tool: its state, AI access, approval policy and owner."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from sqlalchemy import delete, select
@@ -14,9 +14,10 @@ from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.pinning import closed_to_ai, flows_using
 from sealrun_server.catalog.rotation import valid_publication
 from sealrun_server.catalog.trust_chain import current_trust
-from sealrun_server.operations.base import Input, Name, RevisionNumber, operation
+from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.catalog.tools import ToolSummary, may_open_to_ai, summary_of
-from sealrun_server.runs.confirmers import APPROVERS, OWNER
+from sealrun_server.operations.changes import Change, ChangedMeanwhile
+from sealrun_server.runs.confirmers import APPROVERS, OWNER, describe_confirmer
 from sealrun_server.runs.policy import Policy, tightens
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.runs.records import UNFINISHED_ONLY
@@ -33,6 +34,10 @@ from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Forbidden
 
 StateChange = Literal["disable", "enable", "archive", "unarchive"]
+SeenPublished = Annotated[
+    int | None,
+    Field(ge=0, lt=2**31, description="Turn it on only if this is the published revision. 0: you saw none"),
+]
 
 
 class Switch(Input):
@@ -40,14 +45,14 @@ class Switch(Input):
 
 
 class AiAccess(Switch):
-    revision: RevisionNumber | None = Field(None, description="Turn it on only if this is the published one")
+    revision: SeenPublished = None
 
 
-class Approval(Input):
+class Approval(Change):
     policy: Policy | None = Field(description="Null follows the risk's default")
 
 
-class Confirmation(Input):
+class Confirmation(Change):
     by: Name | None = Field(
         description="'owner', 'approvers' or a group's name. Null follows the risk's default"
     )
@@ -64,7 +69,9 @@ def set_ai_access(tx: Transaction, principal: Principal, tool_id: str, access: A
         catalog.check_not_archived(tool)
         _check_published(tool)
         if access.revision not in (None, tool.published):
-            raise Conflict(f"Revision {tool.published} of {tool.id} is published now. Review it first.")
+            raise ChangedMeanwhile(
+                f"Revision {tool.published} of {tool.id} is published now. Reload, and review it first."
+            )
         if why := closed_to_ai(outline(tx, tool.published_digest)):
             raise Conflict(f"Only people may run {tool.id}, because {why}. Simplify it to open it to AI.")
         if not may_open_to_ai(tx, principal, tool):
@@ -74,9 +81,15 @@ def set_ai_access(tx: Transaction, principal: Principal, tool_id: str, access: A
     return _govern(tx, principal, tool, "tool.ai_access", ai_access=access.on)
 
 
-@operation(Permission.BUILD, writes=True, harmless=lambda _, __, change: change in ("disable", "archive"))
-def change_state(tx: Transaction, principal: Principal, tool_id: str, change: StateChange) -> ToolSummary:
+@operation(
+    Permission.BUILD, writes=True, harmless=lambda _, __, change, *___: change in ("disable", "archive")
+)
+def change_state(
+    tx: Transaction, principal: Principal, tool_id: str, change: StateChange, basis: Change | None = None
+) -> ToolSummary:
     tool = catalog.find_tool(tx, tool_id)
+    if basis:
+        _check_seen(tx, tool, basis)
     match change:
         case "disable":
             return _govern(tx, principal, tool, "tool.disabled", enabled=False)
@@ -104,6 +117,8 @@ def _tightens(tx: Transaction, tool_id: str, approval: Approval) -> bool:
 @operation(Permission.ADMINISTER, writes=True, harmless=_tightens)
 def set_approval(tx: Transaction, principal: Principal, tool_id: str, approval: Approval) -> ToolSummary:
     tool = catalog.find_tool(tx, tool_id)
+    if not tightens(tool.approval, approval.policy):
+        _check_seen(tx, tool, approval)
     if approval.policy is Policy.CONFIRM:
         end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
     return _govern(tx, principal, tool, "tool.approval", approval=approval.policy)
@@ -111,10 +126,12 @@ def set_approval(tx: Transaction, principal: Principal, tool_id: str, approval: 
 
 @operation(Permission.ADMINISTER, writes=True)
 def set_confirmer(tx: Transaction, principal: Principal, tool_id: str, choice: Confirmation) -> ToolSummary:
+    tool = catalog.find_tool(tx, tool_id)
+    _check_seen(tx, tool, choice)
     confirmer = name_key(choice.by) if choice.by else None
     if confirmer and confirmer not in (OWNER, APPROVERS):
         confirmer = find_group(tx, confirmer).id
-    return _govern(tx, principal, catalog.find_tool(tx, tool_id), "tool.confirmer", confirmer=confirmer)
+    return _govern(tx, principal, tool, "tool.confirmer", confirmer=confirmer)
 
 
 @operation(Permission.ADMINISTER, writes=True)
@@ -149,6 +166,11 @@ def delete_tool(tx: Transaction, principal: Principal, tool_id: str) -> ToolSumm
     tx.execute(delete(usage).where(usage.c.tool_id == tool.id))
     log.record(tx, principal, "tool.deleted", tool=tool.id, revisions=tool.latest)
     return summary
+
+
+def _check_seen(tx: Transaction, tool: Record, change: Change) -> None:
+    summary = summary_of(tx, tool.id)
+    change.check_seen(tool.id, summary, confirmed_by=describe_confirmer(tx, tool.confirmer, summary.risk))
 
 
 def _check_published(tool: Record) -> None:

@@ -3,7 +3,7 @@
 export const byId = (id) => document.getElementById(id);
 export const allRows = () => [...document.querySelectorAll("tr[data-id]")];
 export const selectedRows = () => allRows().filter((row) => row.querySelector(".select").checked);
-export const asSeen = ({ dataset }) => ({ id: dataset.id, revision: Number(dataset.revision) || null });
+export const asSeen = ({ dataset }) => ({ id: dataset.id, revision: Number(dataset.revision) });
 export const countTools = (count) => `${count} tool${count === 1 ? "" : "s"}`;
 
 export function element(tag, className, ...children) {

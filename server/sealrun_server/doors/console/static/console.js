@@ -5,6 +5,8 @@
 // On the form: data-body (JSON to start from), data-confirm (a question first), data-then (an address, in which {key}
 // comes from the answer; or "stay"; by default the page is rendered again), data-done (a message), data-auto (send on
 // change) and data-result (the id of a <template>, shown with each [data-key] filled from the answer).
+// With data-edits (the values that the page shows), it sends only the fields that were edited, and under `seen` what
+// those were. The macro `seen` writes it.
 // An element with an id and data-live="SECONDS" is rendered again that often.
 
 export const beforeSend = [];
@@ -68,7 +70,8 @@ export async function refresh(id = "main") {
 
 export function bodyOf(form, submitter) {
   const body = JSON.parse(form.dataset.body ?? "{}");
-  for (const field of form.elements) {
+  const sent = "edits" in form.dataset ? editsOf(form, body) : form.elements;
+  for (const field of sent) {
     if (!field.name || field.disabled || (field.type === "submit" && field !== submitter)) continue;
     if (field.type === "radio" && !field.checked) continue;
     const path = field.name.split(".");
@@ -81,6 +84,21 @@ export function bodyOf(form, submitter) {
     }
   }
   return body;
+}
+
+/** Fields under one name, such as all of a scope, go together. Adds what they were to the body's `seen`. */
+function editsOf(form, body) {
+  const nameOf = (field) => field.name.split(".")[0];
+  const edited = new Set([...form.elements].filter(isEdited).map(nameOf));
+  const shown = Object.entries(JSON.parse(form.dataset.edits)).filter(([name]) => edited.has(name));
+  body.seen = { ...body.seen, ...Object.fromEntries(shown) };
+  return [...form.elements].filter((field) => edited.has(nameOf(field)));
+}
+
+function isEdited(field) {
+  if (field.options) return field.value !== (field.querySelector("[selected]") ?? field.options[0])?.value;
+  if (field.type === "checkbox" || field.type === "radio") return field.checked !== field.defaultChecked;
+  return "defaultValue" in field && field.value !== field.defaultValue;
 }
 
 function valueOf({ type, checked, value, dataset }) {
@@ -105,9 +123,12 @@ function showResult(template, answer) {
   dialog.showModal();
 }
 
-function showError(form, message) {
+function showError(form, { message, code }) {
   const note = Object.assign(document.createElement("p"), { className: "notice bad form-error", role: "alert" });
   note.textContent = message;
+  if (code === "changed_meanwhile") {
+    note.append(" ", make("button", { type: "button", onclick: () => location.reload() }, "Reload"));
+  }
   form.append(note);
 }
 
@@ -133,7 +154,7 @@ async function send(form, submitter) {
     else if (then !== "stay") location.assign(then.replace(/\{(\w+)\}/g, (_, key) => encodeURIComponent(answer[key])));
   } catch (error) {
     if ("auto" in form.dataset) form.reset();
-    showError(form, error.message);
+    showError(form, error);
   } finally {
     form.ariaBusy = "false";
   }

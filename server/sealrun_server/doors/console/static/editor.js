@@ -1,5 +1,5 @@
 // The editor: keeps the draft on the server as one types, and draws what would come of it.
-import { api, parseJson, refresh, toast } from "./console.js";
+import { api, beforeSend, parseJson, refresh, toast } from "./console.js";
 import { bindFields, typed } from "./editor-fields.js";
 import { bindFlow } from "./flow.js";
 import { isObject } from "./flow-steps.js";
@@ -254,9 +254,10 @@ async function openPublishing() {
 }
 
 async function publish({ elements, dataset }) {
-  await api("POST", `/tools/${path}/publish`, { revision: Number(dataset.revision), notes: elements.notes.value || null });
+  const reviewed = { revision: Number(dataset.revision), notes: elements.notes.value || null };
+  const { revision } = await api("POST", `/tools/${path}/publish`, reviewed);
   if (elements.ai_access?.checked) {
-    await api("PUT", `/tools/${path}/ai-access`, { on: true }).catch((error) => {
+    await api("PUT", `/tools/${path}/ai-access`, { on: true, revision }).catch((error) => {
       throw new Error(`It is published, but AI access is still off. ${error.message}`);
     });
   }
@@ -317,6 +318,13 @@ document.addEventListener("click", ({ target, detail: clicks }) => {
 document.addEventListener("submit", (event) => {
   if (event.target === form || event.target.dataset.editor) event.preventDefault();
   if (event.target.dataset.editor) act(event.target);
+});
+// The panel is drawn again after each change, but the rest of the page still shows the revision that it loaded.
+const publishedAtLoad = JSON.parse(byId("governance")?.dataset.published ?? "null");
+beforeSend.push((sent, body) => {
+  if (!sent.closest("#governance")) return;
+  if ("revision" in body) body.revision = publishedAtLoad ?? 0;
+  if (body.seen && "published" in body.seen) body.seen.published = publishedAtLoad;
 });
 // Drawing the whole page again would replace the form under its author's hands.
 document.addEventListener("answered", ({ target }) => {

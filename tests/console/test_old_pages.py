@@ -1,0 +1,193 @@
+"""A page that was left open undoes nothing that was done elsewhere meanwhile."""
+
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.browser import check_page
+from tests.support.installation import definition, unique
+from tests.support.simulated_device import enrolled_device
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+async def card(page, summary):
+    found = page.locator("details").filter(has=page.locator("summary", has_text=re.compile(rf"{summary}\b")))
+    await found.locator("summary").click()
+    return found
+
+
+async def conflict(page, news):
+    await expect(page.get_by_role("alert").filter(has_text=news)).to_contain_text("Reload")
+
+
+async def saved(page):
+    await expect(page.locator("#toasts")).to_contain_text(re.compile("[Ss]aved"))
+    await expect(page.locator("form[aria-busy=true]")).to_have_count(0)
+
+
+def republish(site, tool):
+    newer = site.api.get("tools", tool)["definition"] | {"source": f"echo {unique('newer')}"}
+    site.api.post("tools", definition=newer)
+    site.api.post("tools", tool, "publish")
+
+
+async def test_the_editor_opens_only_the_revision_that_it_loaded(site, page):
+    tool = site.publish()
+    await page.goto(f"/tools/{tool}")
+    republish(site, tool)
+    switch = page.get_by_role("switch", name="AI access")
+    # Closing always works, and draws the panel again.
+    await switch.click()
+    await expect(page.locator("#tool-state")).to_contain_text("Published: 2")
+    await expect(page.locator("#governance")).to_have_attribute("data-published", "2")
+    await switch.click()
+    await conflict(page, "Revision 2")
+    await expect(switch).not_to_be_checked()
+    assert not site.api.get("tools", tool)["ai_access"]
+    await check_page(page, "editor-conflict")
+
+    async with page.expect_navigation():
+        await button(page, "Reload").click()
+    await switch.click()
+    await expect(page.locator("#tool-state")).to_contain_text("AI access on")
+
+
+async def test_a_tools_policy_and_confirmer(site, page):
+    tool = site.publish(risk="low")
+    await page.goto(f"/tools/{tool}")
+    site.api.put("tools", tool, "approval", policy="deny")
+    site.api.put("tools", tool, "confirmer", by="approvers")
+    await button(page, "Set the policy").click()
+    await conflict(page, "approval: now deny")
+    await page.get_by_label("Who confirms").select_option("owner")
+    await button(page, "Set the confirmer").click()
+    await conflict(page, "confirmed by: now")
+    now = site.api.get("tools", tool)
+    assert (now["approval"], "owner" in now["confirmed_by"]) == ("deny", False)
+
+
+async def test_auto_is_not_given_to_a_revision_that_the_page_never_showed(site, page):
+    tool = site.publish(risk="low")
+    await page.goto(f"/tools/{tool}")
+    republish(site, tool)
+    await page.get_by_label("Approval policy").select_option("auto")
+    await button(page, "Set the policy").click()
+    await conflict(page, "published: now 2")
+    assert site.api.get("tools", tool)["approval"] == "confirm"
+    await page.get_by_label("Approval policy").select_option("deny")
+    await button(page, "Set the policy").click()
+    await expect(page.locator("#governance dl")).to_contain_text("Denied")
+
+
+@pytest.mark.parametrize("address", ["/tools/{}", "/tools?q={}"])
+async def test_enabling_is_for_the_revision_on_the_page(site, page, address):
+    tool = site.publish(ai_access=False)
+    site.api.post("tools", tool, "state", "disable")
+    await page.goto(address.format(tool))
+    republish(site, tool)
+    site.api.post("tools", tool, "state", "disable")
+    place = page
+    if "?" in address:
+        place = page.locator(f'tr[data-id="{tool}"]')
+        await place.get_by_text("More").click()
+    await button(place, "Enable").click()
+    await conflict(page, "published: now 2")
+    assert not site.api.get("tools", tool)["enabled"]
+    await check_page(page, f"enable-conflict-{'catalog' if '?' in address else 'editor'}")
+
+
+async def test_the_catalog_opens_nothing_that_was_published_since(site, page):
+    family = unique("old.page")
+    known = site.publish(ai_access=False, suffix=f"{family}.known")
+    unpublished = site.api.post("tools", definition=definition(suffix=f"{family}.new"))["id"]
+    page.on("dialog", lambda question: question.accept())
+    await page.goto(f"/tools?q={family}")
+    republish(site, known)
+    site.api.post("tools", unpublished, "publish")
+    await page.get_by_role("switch", name=f"AI access to {known}").click()
+    await conflict(page, "Revision 2")
+    for tool in (known, unpublished):
+        await page.locator(f'tr[data-id="{tool}"] .select').check()
+    await button(page, "Turn AI access on").click()
+    await expect(page.locator("#problems")).to_contain_text(f"Revision 1 of {unpublished}")
+    assert [site.api.get("tools", tool)["ai_access"] for tool in (known, unpublished)] == [False, False]
+
+
+async def test_restoring_buries_no_revision_that_the_page_never_showed(site, page):
+    republish(site, tool := site.publish())
+    page.on("dialog", lambda question: question.accept())
+    await page.goto(f"/tools/{tool}/history")
+    republish(site, tool)
+    await button(page, "Restore").click()
+    await conflict(page, "latest: now 3")
+    assert site.api.get("tools", tool)["latest"] == 3
+
+
+async def test_a_devices_owner_and_tags(site, page):
+    device = enrolled_device(site, invite={"owner": site.add_person().name, "tags": ["lab"]})
+    await page.goto(f"/devices/{device.name}")
+    site.api.put("devices", device.name, "owner", owner=None)
+    site.api.post("devices", device.name, "tags", remove=["lab"])
+    await button(page, "Save the owner").click()
+    await conflict(page, "owner: now none")
+    await page.get_by_label("New tags").fill("desk")
+    await button(page, "Add tags").click()
+    await expect(button(page, "Remove desk")).to_be_visible()
+    now = site.api.get("devices", device.name)
+    assert (now["owner"], now["tags"]) == (None, ["desk"])
+
+    enrolled_device(site, name=device.name, invite={"replaces": device.name})
+    await page.get_by_label("New tags").fill("servers")
+    await button(page, "Add tags").click()
+    await conflict(page, "another of that name")
+    assert "servers" not in site.api.get("devices", device.name)["tags"]
+
+
+async def test_a_connectors_hosts_and_address(site, page):
+    name = unique("crm")
+    site.api.post("connectors", name=name, base_url="https://crm.example", allowed_hosts=["cdn.example"])
+    await page.goto("/connectors")
+    site.api.patch("connectors", name, allowed_hosts=[])
+    form = await card(page, name)
+    await form.get_by_label("Timeout").fill("9")
+    await button(form, "Save the connector").click()
+    await saved(page)
+    now = site.api.get("connectors", name)
+    assert (now["timeout"], now["allowed_hosts"]) == (9, [])
+
+    # A secret is meant for the address on the page.
+    site.api.patch("connectors", name, base_url="https://elsewhere.example")
+    form = await card(page, name)
+    await form.get_by_label("Header to set").fill("X-Key")
+    await form.get_by_label("Its value").fill("for-crm-only")
+    await button(form, "Save the connector").click()
+    await conflict(page, "base url: now https://elsewhere.example")
+    assert site.api.get("connectors", name)["secret_headers"] == []
+    site.api.request("DELETE", "connectors", name)
+
+
+async def test_a_token_providers_addresses(site, page):
+    name, urls = unique("vault"), ["https://a.example", "https://b.example"]
+    site.api.post("token-providers", name=name, urls=urls, secret="the-first-token")
+    await page.goto("/connectors")
+    narrowed = site.api.patch("token-providers", name, urls=urls[:1])
+    form = await card(page, name)
+    await form.locator("[name=secret]").fill("the-second-token")
+    await button(form, "Save the provider").click()
+    await conflict(page, "urls: now https://a.example")
+    assert narrowed in site.api.get("token-providers")
+    site.api.request("DELETE", "token-providers", name)
+
+
+async def test_an_approval_that_was_rejected_meanwhile(site, page):
+    device = enrolled_device(site)
+    run_id = site.submit(site.publish(risk="low"), device, wait_for_device_seconds=600)["run_id"]
+    await page.goto(f"/approvals/{run_id}")
+    site.api.post("approvals", run_id, "reject")
+    await button(page, "Approve").click()
+    await expect(page.get_by_role("alert")).to_contain_text("rejected")
+    assert site.status(run_id) == "rejected"
