@@ -43,7 +43,7 @@ def masked(
 def spellings(values: Iterable[Any]) -> set[str]:
     """As typed, inside JSON, and as Python's errors show it: escaped, or in a URL."""
     plain = set()
-    for text in _texts(values):
+    for text in texts_in(values):
         plain |= {text, text.strip(), text.replace("\r\n", "\n"), text.replace("\n", "\r\n")}
     escaped = {spelling for text in plain for spelling in _json_spellings(text)}
     # JSON text held in a JSON string.
@@ -53,10 +53,10 @@ def spellings(values: Iterable[Any]) -> set[str]:
     return (plain | escaped | twice | shown | in_url) - {""}
 
 
-def _texts(values: Iterable[Any]) -> Iterator[str]:
+def texts_in(values: Iterable[Any]) -> Iterator[str]:
     for value in values:
         if isinstance(value, list | dict):
-            yield from _texts(value.values() if isinstance(value, dict) else value)
+            yield from texts_in(value.values() if isinstance(value, dict) else value)
         elif isinstance(value, float):
             yield from (repr(value).removesuffix(".0"), repr(value).upper())
         elif value is not None and not isinstance(value, bool):

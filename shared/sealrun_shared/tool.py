@@ -87,6 +87,13 @@ class Parameter(Executable, frozen=True):
     secret: bool = False
     fixed: bool = False
     position: Annotated[int, Meta(ge=1, le=64)] | None = None
+    # For a connector's tool: the names of the secret fields inside its value. None means that nobody has said.
+    secret_fields: tuple[str, ...] | None = None
+
+    @property
+    def holds_objects(self) -> bool:
+        kind = self.items if self.type is ValueType.ARRAY else self.type
+        return kind in (ValueType.OBJECT, ValueType.ARRAY, None)
 
 
 class Example(Descriptive, frozen=True):

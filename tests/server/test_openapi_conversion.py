@@ -86,6 +86,89 @@ def test_a_schema_becomes_a_parameter(schema, expected):
     assert {name: getattr(found, name) for name in expected} == expected
 
 
+PASSWORD, TEXT = {"type": "string", "format": "password"}, {"type": "string"}
+LOGIN = {"type": "object", "properties": {"user": TEXT, "code": PASSWORD}}
+WRAPPERS = [
+    lambda inner: {"type": "object", "properties": {"plain": TEXT, "more": inner}},
+    lambda inner: {"type": "array", "items": inner},
+    lambda inner: {"type": "array", "prefixItems": [{}, inner]},
+    lambda inner: {"type": "object", "additionalProperties": inner},
+    lambda inner: {"type": "object", "patternProperties": {"^x": inner}},
+    lambda inner: {"allOf": [{"description": "First"}, inner]},
+    lambda inner: {"oneOf": [{"type": "object"}, inner]},
+    lambda inner: {"oneOf": [{"type": "object"}, {"type": "array"}], "anyOf": [inner]},
+    lambda inner: {"type": "object", "if": {"required": ["a"]}, "then": inner},
+]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.sampled_from(WRAPPERS), st.booleans()), max_size=6))
+def test_a_secret_field_is_found_however_it_is_wrapped(layers):
+    schema, schemas = LOGIN, {}
+    for number, (wrap, by_reference) in enumerate(layers):
+        schemas[f"s{number}"] = schema
+        schema = wrap(ref(f"s{number}") if by_reference else schema)
+    found = parameters({"properties": {"x": {"type": "object", "properties": {"inner": schema}}}}, schemas)[
+        "x"
+    ]
+    assert (found.secret, found.secret_fields) == (False, ("code",))
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "secret", "fields"),
+    [
+        ("x", {"type": "string", "writeOnly": True}, True, None),
+        ("pin", {"type": "integer", "writeOnly": True}, True, None),
+        ("owner_id", {"type": "integer", "writeOnly": True}, False, None),
+        ("x", {"type": "boolean", "writeOnly": True}, False, None),
+        ("x", {"enum": ["a", "b"], "writeOnly": True}, False, None),
+        ("x", {"oneOf": [TEXT, PASSWORD]}, True, None),
+        ("x", {"format": "byte", "allOf": [PASSWORD]}, True, None),
+        ("x", {"additionalProperties": PASSWORD}, True, None),
+        ("x", {"properties": {"vault": {"additionalProperties": PASSWORD}}}, False, ("vault",)),
+        ("x", {"properties": {"far": {"properties": {"away": {"$ref": "other.yaml"}}}}}, False, ("away",)),
+        ("x", {"properties": {" odd": PASSWORD}}, True, None),
+        ("x", ref("tree"), False, ("pin",)),
+        ("x", {"properties": {"name": TEXT}}, False, ()),
+    ],
+)
+def test_what_counts_as_secret(name, schema, secret, fields):
+    tree = {"properties": {"children": {"items": ref("tree")}, "pin": TEXT | {"writeOnly": True}}}
+    found = parameters({"properties": {name: schema}}, {"tree": tree})[name]
+    assert (found.secret, found.secret_fields) == (secret, fields)
+
+
+def test_one_alternative_of_a_body_makes_a_field_secret():
+    body = {"properties": {"code": TEXT}, "oneOf": [{"properties": {"other": TEXT}}, {"oneOf": [LOGIN, {}]}]}
+    assert parameters(body)["code"].secret
+
+
+def test_secrets_in_queries_and_headers_are_marked():
+    declared = [
+        {"name": "codes", "in": "header", "schema": {"type": "array", "items": PASSWORD}},
+        {"name": "json", "in": "query", "content": {"application/json": {"schema": LOGIN}}},
+        {"name": "plain", "in": "query", "content": {"application/json": {"schema": {"type": "object"}}}},
+        {"name": "deep", "in": "query", "style": "deepObject", "schema": LOGIN},
+        {"name": "spread", "in": "query", "schema": LOGIN},
+    ]
+    [offer] = offers({"/a": {"get": {"parameters": declared}}})
+    found = {each.name: each.secret or each.secret_fields for each in ready(offer).parameters}
+    assert found == {
+        "codes": True,
+        "json": True,
+        "plain": None,
+        "deep": ("code",),
+        "user": None,
+        "code": True,
+    }
+
+
+def test_a_write_only_field_can_be_fixed():
+    assert (
+        parameters({"properties": {"x": TEXT | {"writeOnly": True}}}, fixed={"x": "it"})["x"].default == "it"
+    )
+
+
 def test_a_pattern_matches_anywhere_as_in_json_schema():
     found = list(parameters({"properties": {"x": {"pattern": "^a|[0-9]$"}}}).values())
     assert check_arguments(found, {"x": "abc"}) and check_arguments(found, {"x": "b1"})

@@ -93,6 +93,18 @@ def run(site, tool_id, **arguments):
     return site.api.post("runs", tool=tool_id, arguments=arguments, request_id=unique("r"))
 
 
+def test_a_secret_inside_an_argument_is_sent_and_never_recorded(site, upstream):
+    login = {"type": "object", "properties": {"user": {}, "code": {"type": "string", "writeOnly": True}}}
+    upstream.offer(
+        tool := {"name": "sign_in", "inputSchema": {"type": "object", "properties": {"login": login}}}
+    )
+    given = {"user": "dana", "code": "correct-horse"}
+    result = run(site, ready(site, upstream, "modern", tool, "low"), login=given)
+    assert upstream.received("tools/call")[0]["arguments"] == {"login": given}
+    assert result["output"] == {"got": {"login": {"user": "dana", "code": "[secret]"}}}
+    assert "correct-horse" not in json.dumps(site.api.get("audit"))
+
+
 @ERAS
 async def test_an_ai_client_calls_a_synced_tool(site, upstream, path):
     tool_id = ready(site, upstream, path, READ, "read_only")

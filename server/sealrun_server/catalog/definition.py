@@ -20,6 +20,8 @@ from sealrun_shared.tool import (
     Example,
     Flow,
     Guidance,
+    HttpRequest,
+    McpCall,
     Parameter,
     Platform,
     Revision,
@@ -88,6 +90,8 @@ def parse_definition(
     problems += validity.problems(revision)
     if not isinstance(body, Script) and any(parameter.position for parameter in parameters):
         problems.append("'position' is only for a script's parameters. Remove it.")
+    if not isinstance(body, HttpRequest | McpCall) and any(p.secret_fields is not None for p in parameters):
+        problems.append("'secret_fields' is only for HTTP and MCP tools. Make the whole parameter 'secret'.")
     # Arguments cannot be judged against faulty parameters.
     sound = parameters if len(problems) == problems_before else None
     examples = [_example(given, n, sound, problems) for n, given in enumerate(values.get("examples", ()), 1)]

@@ -26,7 +26,13 @@ _CHARACTERS = {
     "source": limits.REVISION_BYTES,  # Its real limit is in bytes, and is part of validity.
 }
 _OTHER_CHARACTERS = 2000
-_ENTRIES = {"parameters": limits.PARAMETERS, "allowed": 1000, "steps": 200, "otherwise": 200}
+_ENTRIES = {
+    "parameters": limits.PARAMETERS,
+    "allowed": 1000,
+    "secret_fields": 1000,
+    "steps": 200,
+    "otherwise": 200,
+}
 _OTHER_ENTRIES = 32
 _ONE_LINE = ("title", "summary", "tags")
 _VERBATIM = ("source", "lock", "pattern")

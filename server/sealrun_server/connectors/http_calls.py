@@ -17,6 +17,7 @@ from sealrun_server.connectors.openapi.options import read_options
 from sealrun_server.connectors.outcome import Outcome
 from sealrun_server.outbound import OutOfReach
 from sealrun_shared.errors import TooLarge
+from sealrun_shared.secrets import texts_in
 from sealrun_shared.tool import HttpRequest, Method, Revision, Risk
 
 _DROPPED = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
@@ -24,7 +25,9 @@ _DROPPED = (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError)
 _IN_DOUBT = (302, 303, 502, 504, 520, 524)
 
 
-async def call_http(connections: Connections, revision: Revision, values: dict[str, Any]) -> Outcome:
+async def call_http(
+    connections: Connections, revision: Revision, values: dict[str, Any], secrets: list[Any]
+) -> Outcome:
     tool = revision.body
     assert isinstance(tool, HttpRequest)
     async with connections.open(tool.connector) as connection:
@@ -35,9 +38,7 @@ async def call_http(connections: Connections, revision: Revision, values: dict[s
         built = build(revision, connection.connector.base_url, values)
         outcome = await _Call(connection, tool, built, changes=revision.risk is not Risk.READ_ONLY).make()
     # The run masks secret arguments too, but knows nothing of how an address spells them.
-    hidden = [values.get(each.name) for each in revision.parameters if each.secret]
-    masks = connection.mask, Mask(each for each in hidden if isinstance(each, str))
-    for mask in masks:
+    for mask in (connection.mask, Mask(texts_in(secrets))):
         outcome = replace(
             outcome,
             output=_masked_body(outcome.output, mask),

@@ -11,7 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sealrun_server.catalog import spelling
+from sealrun_server.catalog.secrecy import is_secret_name
 from sealrun_server.connectors.schemas import Schema, Schemas, is_number, listing
+from sealrun_server.connectors.secret_marks import SecretMarks
 from sealrun_server.connectors.upstream_text import line, prose
 from sealrun_shared import limits, validity
 from sealrun_shared.arguments import check_value, compile_pattern
@@ -23,9 +25,6 @@ _TYPES = {kind.value: kind for kind in ValueType}
 _SCALARS = {str: ValueType.STRING, int: ValueType.INTEGER, float: ValueType.NUMBER, bool: ValueType.BOOLEAN}
 # Where a field takes several types, the one that can say the most.
 _WIDEST_FIRST = [_TYPES[name] for name in ("string", "array", "object", "number", "integer", "boolean")]
-_SECRET_NAME = re.compile(
-    r"(password|passwd|passphrase|secret|(api|private)key|(access|refresh|auth|api|^)token)$"
-)
 _MOST_OPTIONS = 1000
 _MOST_ALTERNATIVES = 50
 _LONGEST_PATTERN = 1000
@@ -42,6 +41,8 @@ class Field:
     description: Any = None
     # Where it goes, for callers that have several places.
     place: str = ""
+    # The schema of the object that it is a field of, whose alternatives may each say more about it.
+    owner: Any = None
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,15 @@ def fields_of(schemas: Schemas, schema: Any, place: str = "") -> list[Field]:
         required = required | set.intersection(*(each.get("required", set()) for each in alternatives))
     properties |= {name: {"anyOf": each} for name, each in choices.items() if name not in properties}
     return [
-        Field(name, each, name in required, place=place)
+        Field(name, each, name in required, place=place, owner=schema)
         for name, each in properties.items()
         if schemas.flat(each).get("readOnly") is not True
     ]
 
 
-def convert(schemas: Schemas, fields: Sequence[Field], fixed: Mapping[str, Any] | None = None) -> Converted:
+def convert(
+    schemas: Schemas, marks: SecretMarks, fields: Sequence[Field], fixed: Mapping[str, Any] | None = None
+) -> Converted:
     """`fixed` goes by the other side's names, and None is never sent. Invalid where no tool is possible."""
     fixed = fixed or {}
     fields = [field for field in fields if fixed.get(field.name, True) is not None]
@@ -93,7 +96,10 @@ def convert(schemas: Schemas, fields: Sequence[Field], fixed: Mapping[str, Any] 
     parameters: dict[Field, Parameter] = {}
     taken = set(validity.CALL_OPTIONS)
     for field in (field for field in fields if field in kept):
-        parameter = _parameter(schemas, field, _free_name(field.name, taken))
+        is_secret, inside = _secrets_of(marks, field, is_fixed=field.name in fixed)
+        parameter = _parameter(schemas, field, _free_name(field.name, taken), is_secret=is_secret)
+        if parameter.holds_objects and not parameter.secret:
+            parameter = replace(parameter, secret_fields=inside)
         parameters[field] = _fixed(parameter, field, fixed[field.name]) if field.name in fixed else parameter
     if not left_out:
         return Converted(parameters, [])
@@ -137,7 +143,19 @@ def _options(schemas: Schemas, flat: Schema) -> list[Any]:
     return _own_options(flat) or ([option for each in lists for option in each] if all(lists) else [])
 
 
-def _parameter(schemas: Schemas, field: Field, name: str) -> Parameter:
+def _secrets_of(marks: SecretMarks, field: Field, *, is_fixed: bool) -> tuple[bool, tuple[str, ...]]:
+    """Whether it is marked as a secret, and the names of those inside it."""
+    said = [field.schema, *marks.declarations(field.owner, field.name)]
+    inside = sorted({name for each in said for name in marks.names_inside(each)})
+    cannot_list = len(inside) > _MOST_OPTIONS or any(not name or line(name, 200) != name for name in inside)
+    # An admin who fixes a value has put it in the definition, so `writeOnly` alone does not stop them.
+    is_marked = any(
+        marks.is_password(each) if is_fixed else marks.is_secret(field.name, each) for each in said
+    )
+    return is_marked or cannot_list, tuple(inside)
+
+
+def _parameter(schemas: Schemas, field: Field, name: str, *, is_secret: bool) -> Parameter:
     flat, kind = schemas.flat(field.schema), type_of(schemas, field.schema) or ValueType.STRING
     is_array = kind is ValueType.ARRAY
     items = type_of(schemas, flat.get("items")) if is_array else None
@@ -145,9 +163,7 @@ def _parameter(schemas: Schemas, field: Field, name: str) -> Parameter:
     rules, ruled = (schemas.flat(flat.get("items")), items) if is_array else (flat, kind)
     options = [each for each in _options(schemas, rules) if ruled and _fits(Parameter(name, ruled), each)]
     allowed = tuple(dict.fromkeys(each for each in options if type(each) in _SCALARS))
-    is_secret = "password" in (flat.get("format"), rules.get("format")) or bool(
-        ruled is ValueType.STRING and not allowed and _SECRET_NAME.search(spelling.folded(field.name))
-    )
+    is_secret |= ruled is ValueType.STRING and not allowed and is_secret_name(field.name)
     lowest, highest = _bounds(rules, ruled)
     notes = [
         prose(field.description or flat.get("description"), 700),

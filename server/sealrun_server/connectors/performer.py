@@ -19,8 +19,8 @@ class Performer:
         self.connections = Connections(database)
         self._functions = Functions(database.home.settings)
 
-    async def perform(self, revision: Revision, values: dict[str, Any]) -> Outcome:
-        """`values` are checked, with defaults. A SealrunError means that nothing was sent.
+    async def perform(self, revision: Revision, values: dict[str, Any], secrets: list[Any]) -> Outcome:
+        """`values` are checked, with defaults, and hold the `secrets`. A SealrunError means that nothing was sent.
 
         The caller cancels it a little after the tool's timeout, and bounds and masks the output.
         """
@@ -33,7 +33,7 @@ class Performer:
                 async with self.connections.open(body.connector) as connection:
                     return await call_upstream(self._database, connection, revision, body, values)
             case HttpRequest():
-                return await call_http(self.connections, revision, values)
+                return await call_http(self.connections, revision, values, secrets)
             case _:
                 raise Refused(f"This server cannot run a tool of the kind {revision.kind}. Upgrade it.")
 

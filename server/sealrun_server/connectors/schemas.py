@@ -39,7 +39,7 @@ class Schemas:
         for _ in range(_HOPS):
             if not isinstance(reference := found.get("$ref"), str):
                 return found
-            found = self._target(reference) | {key: each for key, each in found.items() if key != "$ref"}
+            found = self.target(reference) | {key: each for key, each in found.items() if key != "$ref"}
         raise Invalid(f"Its $ref {quoted(reference)} leads round in a circle.")
 
     def flat(self, schema: Any) -> Schema:
@@ -55,7 +55,7 @@ class Schemas:
         parts, waiting, seen = [], [schema], {id(schema)}
         for node in waiting:
             part = {key: each for key, each in node.items() if key not in ("$ref", "allOf", "anyOf", "oneOf")}
-            inner = [self._target(node["$ref"])] if isinstance(node.get("$ref"), str) else []
+            inner = [self.target(node["$ref"])] if isinstance(node.get("$ref"), str) else []
             inner += listing(node.get("allOf"))
             options = listing(node.get("oneOf")) or listing(node.get("anyOf"))
             options = [each for each in options if mapping(each).get("type") not in ("null", ["null"])]
@@ -72,7 +72,7 @@ class Schemas:
                 raise Invalid(f"One of its schemas is made of more than {_PARTS} parts.")
         return parts
 
-    def _target(self, reference: str) -> Schema:
+    def target(self, reference: str) -> Schema:
         if reference != "#" and not reference.startswith("#/"):
             raise Invalid(
                 f"Its $ref {quoted(reference)} is not a place in the same document, and no other is ever "

@@ -1,6 +1,5 @@
 """Storing a decided request as a run and its executions."""
 
-import itertools
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +13,12 @@ from sealrun_server.runs import containment, deadlines, secrets
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.proofs import Proofs
 from sealrun_server.runs.requests import Accepted, Plan, Target
+from sealrun_server.runs.secrecy import secrecy_of
 from sealrun_server.runs.status import UNFINISHED, Status, overall
 from sealrun_server.runs.stored_secrets import why_unbound
 from sealrun_server.runs.usage import count_usage
 from sealrun_server.store.tables import executions, runs
 from sealrun_server.store.transaction import Transaction, new_id
-from sealrun_shared.secrets import secret_values
 from sealrun_shared.tool import Risk
 
 OFFLINE = "The device was offline, so nothing was started there."
@@ -53,8 +52,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
     rows = [_execution(tx, plan, run_id, target, start) for target in plan.targets]
     counts = Counter(row["status"] for row in rows)
     status = overall(counts)
-    parameters = {each.digest: each.revision.parameters for each in plan.targets}.values()
-    hidden = secret_values(itertools.chain(*parameters), plan.arguments)
+    secrecy = secrecy_of(tx, {each.digest: each.revision for each in plan.targets}.values())
     run = {
         "id": run_id,
         "parent_id": plan.lineage.runs[-1] if plan.lineage.runs else None,
@@ -78,7 +76,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
         "rollout": plan.rollout,
         "note": plan.note,
         "created_at": tx.now,
-        **secrets.stored_columns(tx, run_id, plan.arguments, hidden, request.approval_reason),
+        **secrets.stored_columns(tx, run_id, plan.arguments, secrecy, request.approval_reason),
         **({} if status in UNFINISHED else {"finished_at": tx.now, "secrets": None}),
     }
     proofs = Proofs(tx, run)

@@ -15,7 +15,7 @@ from sealrun_server.runs.flows import memory
 from sealrun_server.runs.proofs import ALTERED, Proofs
 from sealrun_server.runs.recheck import Recheck, cancel_steps, stopped
 from sealrun_server.runs.records import EXECUTIONS, UPDATE_EXECUTION, Move, executions_of, move, runs_of
-from sealrun_server.runs.secrets import real_arguments
+from sealrun_server.runs.secrets import hidden_values, real_arguments
 from sealrun_server.runs.status import Status
 from sealrun_server.store.replicas import alive
 from sealrun_server.store.tables import executions
@@ -24,7 +24,7 @@ from sealrun_shared import limits
 from sealrun_shared.arguments import with_defaults
 from sealrun_shared.errors import Untrusted
 from sealrun_shared.messages import output_digest
-from sealrun_shared.secrets import MASK, masked, secret_values, spellings
+from sealrun_shared.secrets import MASK, masked, spellings
 from sealrun_shared.tool import Flow, Revision
 
 INTERRUPTED = "It may or may not have been done, and it will not be retried. Check before you run it again."
@@ -50,6 +50,10 @@ class Job:
     @property
     def is_flow(self) -> bool:
         return isinstance(self.revision.body, Flow)
+
+    @property
+    def secrets(self) -> list[Any]:
+        return list(hidden_values(self.run.arguments, self.values))
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,7 @@ def finish(tx: Transaction, job: Job, ending: Ending, duration_ms: int) -> None:
     status, message = ending.status, ending.message
     if execution.cancel_reason and status is Status.CANCELLED:
         message = f"It was stopped, because {execution.cancel_reason}. Check for work left half done."
-    hidden = spellings(secret_values(job.revision.parameters, job.values).values())
+    hidden = spellings(job.secrets)
     stdout, stderr = (
         masked(as_text(each), hidden, MASK).encode(errors="replace")
         for each in (ending.output, ending.stderr)

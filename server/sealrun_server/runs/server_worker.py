@@ -121,7 +121,7 @@ class ServerWorker:
                 budget = self._budgets.setdefault(outermost, Budget())
                 return await Walk(self._database, job, budget).run()
             async with asyncio.timeout(body.timeout + _GRACE_SECONDS):
-                outcome = await self.performer.perform(job.revision, job.values)
+                outcome = await self.performer.perform(job.revision, job.values, job.secrets)
             return Ending(
                 Status(outcome.ending), outcome.output, outcome.stderr, outcome.message, outcome.truncated
             )

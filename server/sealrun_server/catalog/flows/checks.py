@@ -39,11 +39,17 @@ def _of_step(step: Step, place: Place) -> Iterator[str]:
         case StepKind.LOOP if not step.steps:
             yield "has no steps to repeat. Add one."
     conditions = (templates.expression(case.when) for case in step.branch if case.when)
-    passed = {
-        name: value for name, value in step.arguments.items() if not is_secret_input(value, place.parameters)
-    }
+    passed = [each for each in leaves(step.arguments) if not is_secret_input(each, place.parameters)]
     values = templates.expressions_in([step.device, passed, step.loop, step.prompt])
     yield from place.faults([*conditions, *values])
+
+
+def leaves(value: object) -> Iterator[object]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from leaves(each)
+    else:
+        yield value
 
 
 def is_secret_input(value: object, parameters: Sequence[Parameter]) -> bool:

@@ -10,6 +10,7 @@ from sealrun_server.catalog import templates
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.checks import DEEPEST, is_secret_input
 from sealrun_server.catalog.flows.steps import expressions_of, walk
+from sealrun_server.catalog.secrecy import Secrecy, declared_secrecy
 from sealrun_server.store.tables import tools
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.arguments import check_value
@@ -173,6 +174,24 @@ def _plain_inputs(value: object, inputs: Sequence[Parameter]) -> list[str]:
     return [each.name for each in inputs if not each.secret and ("input", each.name) in read]
 
 
+def _secret_faults(
+    name: str, value: object, secrecy: Secrecy | None, inputs: Sequence[Parameter]
+) -> Iterator[str]:
+    if secrecy and secrecy.whole:
+        if plain := _plain_inputs(value, inputs):
+            yield f"fills the secret '{name}' from input.{plain[0]}, which would be recorded. Make that secret."
+        elif value is not None and not any(templates.expressions_in(value)):
+            yield f"has the secret '{name}' written into it. Take it from a secret input."
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            yield from _secret_faults(f"{name}.{key}", each, secrecy and secrecy.inside(key, each), inputs)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _secret_faults(name, each, secrecy, inputs)
+    elif is_secret_input(value, inputs):
+        yield f"passes a secret to '{name}', which is not secret and would be recorded. Use another input."
+
+
 def _argument_faults(step: Step, tool: Revision, inputs: Sequence[Parameter]) -> Iterator[str]:
     settable = {parameter.name: parameter for parameter in tool.parameters if not parameter.fixed}
     for name in step.arguments:
@@ -183,12 +202,8 @@ def _argument_faults(step: Step, tool: Revision, inputs: Sequence[Parameter]) ->
         is_fixed = value is not None and not any(templates.expressions_in(value))
         if value in (None, "") and parameter.required and parameter.default is None:
             yield f"is missing a value for '{name}', which {tool.id} requires. Add it to 'arguments'."
-        elif is_secret_input(value, inputs) and not parameter.secret:
-            yield f"passes a secret to '{name}', which is not secret and would be recorded. Use another input."
-        elif parameter.secret and (plain := _plain_inputs(value, inputs)):
-            yield f"fills the secret '{name}' from input.{plain[0]}, which would be recorded. Make that secret."
-        elif is_fixed and parameter.secret:
-            yield f"has the secret '{name}' written into it. Take it from a secret input."
+        elif faults := list(_secret_faults(name, value, declared_secrecy(tool, parameter), inputs)):
+            yield from faults
         elif is_fixed:
             try:
                 check_value(parameter, value)

@@ -47,7 +47,7 @@ class Place:
             elif root == "input" and name and name not in inputs:
                 yield f"reads input.{name}, which is not a parameter.{did_you_mean(name, inputs)}"
             elif root == "input" and name and inputs[name].secret:
-                yield f"would show the secret input.{name}. Pass it only whole, to a tool's secret parameter."
+                yield f"would show the secret input.{name}. Pass it only whole, to a tool's secret parameter or field."
             elif root == "steps" and name in self.every_key - self.keys:
                 yield f"reads steps.{name}, which comes later, or in another branch or a loop. Move one of them."
             elif root == "steps" and name and name not in self.every_key:

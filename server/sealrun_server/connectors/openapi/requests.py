@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from sealrun_server.catalog.http_rules import check_tool_header_name
+from sealrun_server.catalog.secrecy import is_secret_name
 from sealrun_server.connectors.openapi.fixed import FixedNames
 from sealrun_server.connectors.parameters import Converted, Field, convert, fields_of, type_of
 from sealrun_server.connectors.schemas import Schema, Schemas, listing, mapping
+from sealrun_server.connectors.secret_marks import SecretMarks
 from sealrun_server.connectors.upstream_text import prose
 from sealrun_shared.errors import Invalid
 from sealrun_shared.text import quoted
@@ -51,6 +53,10 @@ class Requests:
     def _names(self) -> FixedNames:
         return FixedNames(self.fixed)
 
+    @cached_property
+    def _marks(self) -> SecretMarks:
+        return SecretMarks(self.schemas)
+
     def of(self, method: Method, path: str, item: Schema, operation: Schema) -> tuple[Converted, Schema]:
         """The parameters, and the definition's fields that use them."""
         inputs = _Inputs()
@@ -67,7 +73,7 @@ class Requests:
             self._add_body(inputs, method, body)
 
         inputs.fields = list(self._without_ways_round(inputs))
-        found = convert(self.schemas, inputs.fields, self.fixed)
+        found = convert(self.schemas, self._marks, inputs.fields, self.fixed)
         places, query = found.templates("path"), found.templates("query")
         styled = query | found.templates("body")
         self.fixed_names.update(each.name for each in inputs.fields if each.name in self.fixed)
@@ -122,18 +128,19 @@ class Requests:
         elif content:
             # A value in a media type of its own is that text, written by the caller.
             told = f"{prose(one.description, 600)} Written as {prose(next(iter(content)), 60)}."
-            inputs.fields.append(Field(name, {"type": "string"}, required, told, place))
+            written = mapping(next(iter(content.values()))).get("schema")
+            inputs.fields.append(Field(name, self._as_text(name, written), required, told, place))
         elif place != "query":
             if style != "simple" or kind is ValueType.OBJECT:
                 why = f"which is written in the style {quoted(style)} as {kind or 'text'}"
             elif kind is ValueType.ARRAY:
                 told = f"{prose(one.description, 600)} Put commas between several."
-                inputs.fields.append(Field(name, {"type": "string"}, required, told, place))
+                inputs.fields.append(Field(name, self._as_text(name, schema), required, told, place))
             else:
                 inputs.fields.append(one)
         elif kind is ValueType.OBJECT and style == "form" and explodes:
             inner = fields_of(self.schemas, schema, place)
-            inputs.fields += [Field(f.name, f.schema, required and f.required, None, place) for f in inner]
+            inputs.fields += [replace(f, required=required and f.required) for f in inner]
             why = None if inner else "an object whose fields are not named"
         elif kind is ValueType.OBJECT and style != "deepObject":
             why = f"an object in the style {quoted(style)}"
@@ -144,6 +151,14 @@ class Requests:
         if why:
             what = f"the {prose(place, 20)} parameter {quoted(name)}"
             inputs.cannot_send(what, why, required=required or name in self.fixed)
+
+    def _as_text(self, name: str, schema: Any) -> Schema:
+        """For a value that the caller writes out as one text, which is secret if any part of it is."""
+        marks, named = self._marks, self.schemas.flat(schema).get("properties", ())
+        is_secret = (
+            marks.is_secret(name, schema) or marks.names_inside(schema) or any(map(is_secret_name, named))
+        )
+        return {"type": "string", "format": "password"} if is_secret else {"type": "string"}
 
     def _add_body(self, inputs: _Inputs, method: Method, body: Schema) -> None:
         content = {

@@ -8,6 +8,7 @@ from sealrun_server.connectors.offers import Offer
 from sealrun_server.connectors.parameters import convert, fields_of
 from sealrun_server.connectors.register import Connector
 from sealrun_server.connectors.schemas import Schemas
+from sealrun_server.connectors.secret_marks import SecretMarks
 from sealrun_server.connectors.upstream_text import line, prose
 from sealrun_shared.errors import Invalid
 from sealrun_shared.tool import Risk, digest_of
@@ -24,7 +25,7 @@ def offer_of(tool: dict[str, Any], connector: Connector, max_timeout: int) -> Of
     name, schema, hints = tool["name"], tool["inputSchema"], tool.get("annotations", {})
     try:
         schemas = Schemas(schema)
-        converted = convert(schemas, fields_of(schemas, schema))
+        converted = convert(schemas, SecretMarks(schemas), fields_of(schemas, schema))
     except Invalid as error:
         return Offer(name, problem=error.message)
     title = line(tool.get("title") or hints.get("title"), 80) or line(name, 80)

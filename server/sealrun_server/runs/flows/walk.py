@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from sealrun_server.catalog import templates
-from sealrun_server.catalog.flows.checks import is_secret_input
+from sealrun_server.catalog.flows.checks import is_secret_input, leaves
 from sealrun_server.catalog.flows.steps import keys_read
 from sealrun_server.expressions import Fields
 from sealrun_server.runs.flows import calls, memory
@@ -169,7 +169,7 @@ class Walk:
         """With its standard error, if it did not succeed."""
         unfinished = False
         if record.child_id is None:
-            device, arguments = self._device(step, root), self._arguments(step, root)
+            device, arguments = self._device(step, root), self._argument(step.arguments, root)
             call = calls.Call(record.path, step.tool, device, arguments, self._read_untrusted)
 
             def start(tx: Transaction) -> tuple[StepRecord, bool]:
@@ -203,11 +203,23 @@ class Walk:
             raise Invalid("Its 'device' is not a device's name. Correct the expression.")
         return name or None
 
-    def _arguments(self, step: Step, root: Fields) -> dict[str, Any]:
-        parameters, with_secrets = self._job.revision.parameters, Fields(input=self._job.values)
-        secret = {name: value for name, value in step.arguments.items() if is_secret_input(value, parameters)}
-        plain = {name: value for name, value in step.arguments.items() if name not in secret}
-        return {**self._fill(plain, root), **self._fill(secret, with_secrets)}
+    def _argument(self, value: Any, root: Fields) -> Any:
+        """Secret inputs are filled in apart from the rest, so that no other expression can read them."""
+        if not self._holds_secret(value):
+            return self._fill(value, root)
+        if isinstance(value, list):
+            return [self._argument(each, root) for each in value]
+        if isinstance(value, dict):
+            secret = {
+                name: self._argument(each, root) for name, each in value.items() if self._holds_secret(each)
+            }
+            return (
+                self._fill({name: each for name, each in value.items() if name not in secret}, root) | secret
+            )
+        return self._fill(value, Fields(input=self._job.values))
+
+    def _holds_secret(self, value: Any) -> bool:
+        return any(is_secret_input(each, self._job.revision.parameters) for each in leaves(value))
 
     async def _ask(
         self, step: Step, root: Fields, record: StepRecord, known: StepRecord | None
