@@ -10,6 +10,9 @@ from typing import Self
 
 import platformdirs
 
+# Begins the name of a file that is still being written.
+UNFINISHED_PREFIX = ".new-"
+
 
 class Folder:
     def __init__(self, path: Path) -> None:
@@ -34,7 +37,7 @@ class Folder:
 def replacing(path: Path) -> Iterator[Path]:
     """An empty file to fill, readable only by its owner, which then replaces `path` in one step, durably."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".new-")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=UNFINISHED_PREFIX)
     new = Path(name)
     try:
         with os.fdopen(descriptor, "wb") as file:

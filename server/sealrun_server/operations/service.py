@@ -19,6 +19,7 @@ from sealrun_server.catalog.assistant.conversation import interrupt_all
 from sealrun_server.catalog.assistant.worker import Assistant
 from sealrun_server.catalog.trust_chain import remember_trust
 from sealrun_server.home.home import Home
+from sealrun_server.home.scratch import remove_leftovers
 from sealrun_server.notifications.announcer import Announcer
 from sealrun_server.operations.access.sso_watch import SsoWatch
 from sealrun_server.runs import presence, retention
@@ -84,7 +85,7 @@ class Service:
         loops += _repeat(self.worker.take_up), _repeat(self.worker.look_after)
         loops += self.announcer.loops()
         loops.append(_repeat(Conductor(self.database).conduct))
-        loops.append(_repeat(self._erase_old_output))
+        loops += _repeat(self._erase_old_output), _repeat(self._remove_leftovers)
         loops.append(_repeat(self.sso.suspend_unconfirmed))
         if self.home.settings.sso_issuer:
             loops.append(_repeat(self.sso.recheck))
@@ -139,6 +140,9 @@ class Service:
     async def _erase_old_output(self) -> None:
         while due := await self.database.read(retention.overdue):
             await self.database.write(partial(retention.erase_output, ids=due))
+
+    async def _remove_leftovers(self) -> None:
+        await asyncio.to_thread(remove_leftovers, self.home.folder)
 
     async def _sweep(self) -> None:
         just_started = time.monotonic() - self._started < _RECONNECT_SECONDS

@@ -1,7 +1,6 @@
 """Printing for people or, with --json, for programs."""
 
 import json
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -58,12 +57,15 @@ def cell(value: Any) -> str:
 
 def save_pieces(pieces: Iterable[bytes], path: Path) -> int:
     """The number of lines. The file is its owner's alone, and appears only when it is whole."""
+    # Imported here, so that other commands do not pay for it.
+    from sealrun_server.home.scratch import scratch_folder
+
     path = path.resolve()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise Invalid(f"Cannot write {path}. Name an ordinary file in a folder that exists.")
     lines = 0
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".sealrun-") as folder:
-        partial = Path(folder, path.name)
+    with scratch_folder(path.parent) as folder:
+        partial = folder / "partial"
         partial.touch(0o600)
         with partial.open("wb") as file:
             for piece in pieces:

@@ -1,6 +1,5 @@
 """Backing up an installation from its folder, while it serves."""
 
-import tempfile
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
@@ -9,6 +8,7 @@ from sealrun_server.audit import log
 from sealrun_server.home import archive
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
+from sealrun_server.home.scratch import remove_leftovers, scratch_folder
 from sealrun_server.store import engine
 from sealrun_server.store.copying import copy_database
 from sealrun_server.store.transaction import Transaction, now_ms
@@ -38,9 +38,10 @@ def back_up(folder: Folder, path: Path, passphrase: str | None) -> archive.Heade
     key = archive.passphrase_key(header, passphrase) if passphrase else archive.server_key(header, folder)
     # Before the snapshot, so that no checkpoint is ahead of it.
     files = read_files(folder, public_files(folder) + (private_files(folder) if passphrase else []))
+    remove_leftovers(folder)
     # In the data folder, so that the database is never in clear anywhere else.
-    with tempfile.TemporaryDirectory(dir=folder.path, prefix=".backup-") as scratch:
-        snapshot = Folder(Path(scratch)).database
+    with scratch_folder(folder.path) as scratch:
+        snapshot = Folder(scratch).database
         try:
             _take_snapshot(home, snapshot, has_keys=header.has_keys)
         except DBAPIError as error:

@@ -1,6 +1,5 @@
 """Restoring a backup. All of it is unpacked and checked in a scratch folder before anything is replaced."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -20,6 +19,7 @@ from sealrun_server.audit import checkpoints, log
 from sealrun_server.home import archive, locks
 from sealrun_server.home.folder import Folder, write_private
 from sealrun_server.home.home import Home
+from sealrun_server.home.scratch import remove_leftovers, scratch_folder
 from sealrun_server.home.settings import load_settings
 from sealrun_server.operations.base import moment
 from sealrun_server.operations.installation.backup import private_files, public_files, read_files
@@ -65,11 +65,11 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
         raise Invalid(
             "This backup needs its passphrase. Set SEALRUN_BACKUP_PASSPHRASE or give --passphrase-file."
         )
-    with _locked(folder), tempfile.TemporaryDirectory(dir=folder.path, prefix=".restore-") as scratch:
+    with _locked(folder), scratch_folder(folder.path) as scratch:
         old = [path for path in _replaced(folder, header) if path.exists()]
         if old and not replace:
             raise Conflict(f"{folder.path} holds an installation. Add --replace to set it aside and restore.")
-        staged, carrier = Folder(Path(scratch)), Path(scratch, "carrier.db")
+        staged, carrier = Folder(scratch), scratch / "carrier.db"
         home = _stage(folder, staged, backup.unpack(key, carrier), header)
         aside = folder.path / f"replaced_{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         try:
@@ -101,6 +101,7 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
 def _locked(folder: Folder) -> Iterator[None]:
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with locks.alone(folder):
+        remove_leftovers(folder)
         yield
     folder.path.chmod(0o700)
 
