@@ -191,3 +191,41 @@ async def test_an_approval_that_was_rejected_meanwhile(site, page):
     await button(page, "Approve").click()
     await expect(page.get_by_role("alert")).to_contain_text("rejected")
     assert site.status(run_id) == "rejected"
+
+
+def swap(site, tool):
+    """Other content, under the same id and revision number."""
+    other = site.api.get("tools", tool)["definition"] | {"source": "echo swapped"}
+    site.api.request("DELETE", "tools", tool)
+    assert site.api.post("tools", definition=other)["revision"] == 1
+
+
+async def test_the_publishing_dialog_signs_only_what_it_showed_and_undoes_no_disabling(site, page):
+    swapped, disabled = site.api.post("tools", definition=definition())["id"], site.publish()
+    for tool, meanwhile, news in (
+        (swapped, lambda: swap(site, swapped), "other content"),
+        (disabled, lambda: site.api.post("tools", disabled, "state", "disable"), "enabled: now off"),
+    ):
+        await page.goto(f"/tools/{tool}")
+        await button(page, "Publish and enable…").click()
+        await expect(button(page, "Publish and enable")).to_be_visible()
+        meanwhile()
+        await button(page, "Publish and enable").click()
+        await conflict(page, news)
+        assert not site.api.get("tools", tool)["enabled"]
+
+
+async def test_the_review_table_signs_only_what_it_showed(site, page):
+    tool = site.api.post("tools", definition=definition())["id"]
+    await page.goto("/tools")
+    await page.get_by_role("link", name="Review and publish").click()
+    row = page.locator(f'tr[data-id="{tool}"]')
+    await expect(row.locator(".verdict")).to_contain_text("ready")
+    swap(site, tool)
+    await row.locator(".select").check()
+    for _ in range(2):
+        await page.locator("[data-do=openPublish]").click()
+        await page.locator("[data-do=publish]").click()
+        await expect(row).to_contain_text("other content")
+        await expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    assert site.api.get("tools", tool)["published"] is None

@@ -43,6 +43,8 @@ def _differences(name: str, old: Any, new: Any) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in new | old:
             yield from _differences(key, old.get(key), new.get(key))
+    elif old != new and name == "digest":
+        yield "it has other content"
     elif old != new:
         yield visible(f"{name.replace('_', ' ')}: now {_in_words(new)}")
 

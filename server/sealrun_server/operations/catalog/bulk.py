@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -18,6 +18,7 @@ from sealrun_server.operations.base import Caller, Input, Name, Note, RevisionNu
 from sealrun_server.operations.catalog import governing, publishing
 from sealrun_server.operations.catalog.authoring import store_revision
 from sealrun_server.operations.catalog.browsing import REVIEW_PAGE
+from sealrun_server.operations.changes import Change
 from sealrun_server.store.transaction import Record, Transaction, chunks
 from sealrun_shared.errors import Conflict, SealrunError
 from sealrun_shared.tool import Revision, Risk
@@ -36,6 +37,10 @@ class Chosen(Named):
 
 class Seen(Named):
     revision: RevisionNumber = Field(description="Refused unless this is still the latest revision")
+
+
+class Publication(Seen, Change):
+    """`seen` is that of its review."""
 
 
 class Amendment(Seen):
@@ -59,7 +64,8 @@ class Batch(Input):
     tools: list[Seen] = Field(max_length=REVIEW_PAGE)
 
 
-class Publications(Batch):
+class Publications(Input):
+    tools: list[Publication] = Field(max_length=REVIEW_PAGE)
     notes: Note | None = None
 
 
@@ -83,6 +89,7 @@ class Assessment(Outcome):
     touches: list[Touch] = []
     tested: bool = False
     dependents: list[str] = []
+    seen: dict[str, Any] = {}
 
 
 Row = TypeVar("Row", bound=Named)
@@ -121,8 +128,8 @@ async def publish(caller: Caller, given: Publications) -> list[Outcome]:
     # One parser process for them all. Each publication then finds its review remembered.
     await _examined(caller, given.tools)
 
-    async def sign(row: Seen) -> int:
-        wanted = publishing.Publish(revision=row.revision, notes=given.notes, publication=None)
+    async def sign(row: Publication) -> int:
+        wanted = publishing.Publish(revision=row.revision, notes=given.notes, publication=None, seen=row.seen)
         return (await publishing.publish_tool(caller, row.id, wanted)).revision
 
     return await _each(given.tools, sign)

@@ -19,7 +19,8 @@ from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.report import Review, Touch
 from sealrun_server.connectors.register import connector_blockers
 from sealrun_server.operations.base import Caller, Input, Name, Note, RevisionNumber, operation
-from sealrun_server.operations.catalog.tools import flow_advice
+from sealrun_server.operations.catalog.tools import flow_advice, summary_of
+from sealrun_server.operations.changes import Change
 from sealrun_server.operations.runs import AnyResult, follow_run
 from sealrun_server.runs import trials
 from sealrun_server.runs.outcome import Page
@@ -65,18 +66,21 @@ class Readiness(BaseModel):
     risk_reason: str | None = Field(description="Why an admin accepts what the review found")
     tested: bool = Field(description="Whether exactly this content has passed a test")
     dependents: list[str]
+    seen: dict[str, Any] = Field(
+        description="To send with the publication, so that it is of what was reviewed"
+    )
 
 
 class Reviewed(Input):
     revision: RevisionNumber | None = Field(None, description=_LATEST)
 
 
-class Publish(Reviewed):
+class Publish(Reviewed, Change):
     notes: Note | None = None
     publication: dict[str, Any] | None = Field(None, description="A DSSE envelope signed with an offline key")
 
 
-class Justification(Input):
+class Justification(Change):
     reason: Note = Field(min_length=1)
     revision: RevisionNumber | None = Field(None, description=_LATEST)
 
@@ -106,8 +110,7 @@ async def review_tool(caller: Caller, tool_id: str) -> Readiness:
 
 async def publish_tool(caller: Caller, tool_id: str, publish: Publish) -> Readiness:
     if name_key(tool_id).startswith("flow."):
-        number = await pin_again(caller, tool_id, publish.revision)
-        publish = publish.model_copy(update={"revision": publish.revision and number})
+        publish = await _pin_to_publish(caller, tool_id, publish)
     candidate, review = await _examined(caller, Trial(tool=tool_id))
     return await _publish(caller, candidate, review, publish)
 
@@ -125,6 +128,20 @@ def pin_again(tx: Transaction, principal: Principal, tool_id: str, expected: int
     """The latest revision's number. If a flow's tools have changed, it is a new one, still by the same author."""
     tool = catalog.find_tool(tx, tool_id)
     _check_latest(tool, expected)
+    return _pin(tx, principal, tool)
+
+
+@operation(Permission.BUILD, writes=True, harmless=True)
+def _pin_to_publish(tx: Transaction, principal: Principal, tool_id: str, publish: Publish) -> Publish:
+    """What was reviewed, moved on to the revision that pinning makes of it."""
+    tool = catalog.find_tool(tx, tool_id)
+    _check_reviewed(tx, tool, publish)
+    number = _pin(tx, principal, tool)
+    seen = _basis(catalog.find_tool(tx, tool_id))
+    return publish.model_copy(update={"revision": publish.revision and number, "seen": seen})
+
+
+def _pin(tx: Transaction, principal: Principal, tool: Record) -> int:
     author_id, notes = (
         catalog.find_revision(tx, tool, tool.latest).author_id,
         "Pinned to the tools as published now",
@@ -139,7 +156,7 @@ def pin_again(tx: Transaction, principal: Principal, tool_id: str, expected: int
 def justify_risk(tx: Transaction, principal: Principal, tool_id: str, given: Justification) -> Justification:
     """The reason holds for this exact content, and for no later edit."""
     tool = catalog.find_tool(tx, tool_id)
-    _check_latest(tool, given.revision)
+    _check_reviewed(tx, tool, given)
     if not given.reason:
         raise Invalid("Give the reason why the declared risk is right.")
     tx.upsert(
@@ -224,7 +241,7 @@ def _publish(
     tx: Transaction, principal: Principal, candidate: _Candidate, review: Review, publish: Publish
 ) -> Readiness:
     tool = catalog.find_tool(tx, candidate.revision.id)
-    _check_latest(tool, publish.revision)
+    _check_reviewed(tx, tool, publish)
     ready = readiness(tx, principal, candidate.revision, review)
     if ready.blockers:
         raise Blocked("\n- ".join([f"{tool.id} cannot be published yet:", *ready.blockers]))
@@ -269,6 +286,7 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
             "You wrote this revision, and the organization requires that someone else publishes it."
         )
     return Readiness(
+        seen=_basis(tool),
         id=tool.id,
         revision=tool.latest,
         blockers=blockers,
@@ -302,6 +320,17 @@ def _dependents(tx: Transaction, tool: Record) -> list[str]:
         *(f"Client {row.name} has its own policy for it: {row.policy}." for row in of_clients),
     ]
     return [note for note in notes if note]
+
+
+def _basis(tool: Record) -> dict[str, Any]:
+    """A tool that is deleted and saved anew repeats its revisions' numbers, and publishing undoes a disabling."""
+    return {"digest": tool.latest_digest, "enabled": tool.enabled}
+
+
+def _check_reviewed(tx: Transaction, tool: Record, given: Publish | Justification) -> None:
+    _check_latest(tool, given.revision)
+    if given.seen:
+        given.check_seen(tool.id, summary_of(tx, tool.id), digest=tool.latest_digest)
 
 
 def _check_latest(tool: Record, expected: int | None) -> None:

@@ -76,6 +76,6 @@ def publish_signed(
         )
     statement = Publication(revision.id, digest_of(encode_revision(revision)), max(now, tool["next_stamp"]))
     publication = msgspec.to_builtins(seal(statement, key))
-    return api().post(
-        "tools", tool_id, "publish", revision=expected or tool["latest"], notes=notes, publication=publication
-    )
+    # The question may have waited long, and publishing would undo a disabling.
+    shown = {"revision": expected or tool["latest"], "seen": {"enabled": tool["enabled"]}}
+    return api().post("tools", tool_id, "publish", **shown, notes=notes, publication=publication)

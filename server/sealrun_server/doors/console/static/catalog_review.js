@@ -9,6 +9,8 @@ const AT_ONCE = 50;
 const assessments = new WeakMap();
 // Why a row's last save or publication failed.
 const refusals = new WeakMap();
+// What a row stood on when it was first reviewed. Only its own amendment moves that on.
+const bases = new WeakMap();
 // The value that the server has, for each field.
 const saved = new WeakMap();
 
@@ -54,6 +56,7 @@ async function inBatches(rows, path, describe, take, options = {}) {
 function assess(rows) {
   return inBatches(rows, "/bulk/review", asSeen, (row, found) => {
     assessments.set(row, found);
+    bases.set(row, { ...found.seen, ...bases.get(row) });
     draw(row);
   });
 }
@@ -68,6 +71,7 @@ async function saveEdits(rows) {
   await inBatches(edited, "/bulk/amend", amendment, (row, { revision, problem }, sent) => {
     refusals.set(row, problem);
     if (problem) return;
+    delete bases.get(row)?.digest;
     row.dataset.revision = row.querySelector(".revision").textContent = revision;
     for (const field of fieldsOf(row)) if (field.name in sent) saved.set(field, sent[field.name] ?? "");
   });
@@ -111,7 +115,8 @@ const actions = {
       published.push(row);
       row.remove();
     };
-    await inBatches(rows.filter((row) => !unsaved.includes(row)), "/bulk/publish", asSeen, take, { notes });
+    const asReviewed = (row) => ({ ...asSeen(row), seen: bases.get(row) });
+    await inBatches(rows.filter((row) => !unsaved.includes(row)), "/bulk/publish", asReviewed, take, { notes });
     const left = rows.filter((row) => row.isConnected);
     const problems = left.length ? [`${countTools(left.length)} could not be published. Each row says why.`] : [];
     const noteClosed = (_, { id, problem }) => problem && problems.push(`${id} is published, but AI access is off. ${problem}`);

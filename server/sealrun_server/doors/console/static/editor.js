@@ -254,8 +254,8 @@ async function openPublishing() {
 }
 
 async function publish({ elements, dataset }) {
-  const reviewed = { revision: Number(dataset.revision), notes: elements.notes.value || null };
-  const { revision } = await api("POST", `/tools/${path}/publish`, reviewed);
+  const notes = elements.notes.value || null;
+  const { revision } = await api("POST", `/tools/${path}/publish`, { ...JSON.parse(dataset.reviewed), notes });
   if (elements.ai_access?.checked) {
     await api("PUT", `/tools/${path}/ai-access`, { on: true, revision }).catch((error) => {
       throw new Error(`It is published, but AI access is still off. ${error.message}`);
@@ -280,7 +280,7 @@ const ACTIONS = {
     return flush();
   },
   async justify({ elements, dataset }) {
-    await api("PUT", `/tools/${path}/risk-reason`, { reason: elements.reason.value, revision: Number(dataset.revision) });
+    await api("PUT", `/tools/${path}/risk-reason`, { ...JSON.parse(dataset.reviewed), reason: elements.reason.value });
     await Promise.all([openPublishing(), drawPreview()]);
   },
   discard: () =>
