@@ -15,7 +15,7 @@ def test_deny_wins_and_high_never_runs_unasked(situation):
         or Policy.DENY in (situation.tool_policy, situation.client_policy)
     ):
         assert policy is Policy.DENY
-    if situation.risk is Risk.HIGH:
+    if situation.risk is Risk.HIGH or situation.unaccepted:
         assert policy is not Policy.AUTO
 
 
@@ -39,6 +39,7 @@ def test_the_first_rule_that_matches_decides():
     rules = [
         ("paused", {"paused": True}),
         ("scope", {"out_of_scope": "it is"}),
+        ("awaiting_acceptance", {"unaccepted": "it"}),
         ("high_risk", {"risk": Risk.HIGH}),
         ("containment", {"contained": "it is"}),
         ("ask_always", {"asks_always": True}),

@@ -36,6 +36,8 @@ RULES = {
     "GET /tools/{tool_id}": (ANYONE, None),
     "DELETE /tools/{tool_id}": (BUILDER, None),
     "POST /tools/{tool_id}/state/{change}": (BUILDER, None),
+    "POST /tools/{tool_id}/accept": (ADMIN, {"revision": 1}),
+    "GET /awaiting-acceptance": (BUILDER, None),
     "PUT /tools/{tool_id}/ai-access": (BUILDER, {"on": True}),
     "PUT /tools/{tool_id}/approval": (ADMIN, {"policy": "auto"}),
     "PUT /tools/{tool_id}/confirmer": (ADMIN, {"by": "owner"}),
@@ -188,7 +190,7 @@ def test_a_builder_opens_only_read_only_user_tools_to_ai(staffed):
         with pytest.raises(SealrunError, match="Ask an admin"):
             builder.put("tools", tool, "ai-access", on=True)
         staffed.api.put("tools", tool, "ai-access", on=True)
-        staffed.api.post("tools", tool, "state", "disable")
+        builder.post("tools", tool, "state", "disable")
         assert not builder.post("tools", tool, "state", "enable")["ai_access"]
     denied = [entry for entry in staffed.api.get("audit") if entry["action"] == "access.denied"]
     assert (denied[-1]["person"], denied[-1]["details"]["operation"]) == (builder.name, "set_ai_access")

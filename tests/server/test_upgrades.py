@@ -97,6 +97,17 @@ def check_tools(site, release, device):
     assert site.api.post("policy", "explain", **question, client="helper")["policy"] == "deny"
 
 
+def check_acceptance(site, release, device):
+    tools = release.tools
+    awaiting = [each["id"] for each in site.api.get("awaiting-acceptance")["tools"]]
+    assert awaiting == [tools["replaced"], tools["root"]]
+    run_id = site.submit(tools["replaced"], device, request_id=unique("r"))["run_id"]
+    asked = site.api.get("approvals", run_id)
+    assert (asked["rule"], asked["scripts"][0]["changes"]) == ("awaiting_acceptance", None)
+    with pytest.raises(SealrunError, match="only an admin can enable"):
+        site.add_person("builder").post("tools", tools["disabled"], "state", "enable")
+
+
 def check_whole(site, release):
     """Gives the release's device, running today's device agent."""
     device, tunnels = Device(site, "old-pc"), release.proxy.tunnels
@@ -112,6 +123,7 @@ def check_whole(site, release):
         assert {name: now[name] for name in before} == before
     check_credentials(site, release)
     check_tools(site, release, device)
+    check_acceptance(site, release, device)
     assert site.json("audit", "verify")["entries"] > len(release.rows["audit_entries"])
     return device
 

@@ -10,9 +10,9 @@ import sealrun_server
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine
 from sealrun_server.store.tables import metadata
-from tests.support.flows import publish_flow
-from tests.support.http_api import publish_http, run
-from tests.support.installation import running_installation
+from tests.support.flows import flow_definition, publish_flow
+from tests.support.http_api import publish_http
+from tests.support.installation import definition, running_installation
 from tests.support.oauth import App, console_of
 
 
@@ -69,6 +69,27 @@ def add_tools(site, device, api_url):
     return tools
 
 
+def add_others_tools(site, device):
+    """What a builder and a former admin published. A test of the first is also confirmed."""
+    builder, demoted = site.add_person("builder"), site.add_person("admin")
+    site.publish(suffix="replaced", risk="low", approval="auto")
+    tools = {}
+    for name, person, fields in (
+        ("replaced", builder, {"risk": "low"}),
+        ("root", builder, {"role": "administrator"}),
+        ("harmless", builder, {"role": "user"}),
+        ("demoted", demoted, {"role": "administrator"}),
+    ):
+        tools[name] = person.post("tools", definition=definition("echo theirs", suffix=name, **fields))["id"]
+        person.post("tools", tools[name], "publish")
+    site.api.patch("people", demoted.name, roles=["builder"])
+    flow = flow_definition([{"key": "fix", "tool": tools["replaced"]}])
+    test = site.api.post("tests", definition=flow, device=device.name)
+    site.api.post("approvals", test["run_id"], "approve")
+    assert site.finished(test["run_id"])["status"] == "succeeded"
+    return tools
+
+
 def primary_keys(site):
     with engine.opened(Home(site.folder).database_url) as connection:
         return {
@@ -83,11 +104,12 @@ def main(root, *, proxy, api_url, passphrase, **settings):
         device = site.add_device("--proxy", proxy, name="old-pc", tags=["lab"])
         held = add_access(site, device)
         tools = held["tools"] = add_tools(site, device, api_url)
+        tools |= add_others_tools(site, device)
         for role in ("publisher", "dispatch", "root"):
             site.json("keys", "rotate", role)
         held["runs"] = [
             site.finished(site.submit(tools["hello"], device)["run_id"]),
-            run(site, tools["http"]),
+            site.api.post("runs", tool=tools["http"]),
         ]
         assert [each["status"] for each in held["runs"]] == ["succeeded"] * 2, held["runs"]
         held["waiting"] = site.submit(tools["asks"], device)["run_id"]

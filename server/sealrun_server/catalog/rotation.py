@@ -112,5 +112,5 @@ def _carry_tools_over(
             change_tool(tx, tool.id, publication=msgspec.json.encode(new))
             change.signed_again.append(tool.id)
         else:
-            change_tool(tx, tool.id, enabled=False)
+            change_tool(tx, tool.id, enabled=False, disabled_by_admin=True)
             change.publish_again.append(tool.id)

@@ -5,15 +5,16 @@ from typing import Any
 import msgspec
 from sqlalchemy import bindparam, insert, or_, select, update
 
+from sealrun_server.catalog.acceptance import clearance
 from sealrun_server.catalog.contents import load_content, load_revision, store_content
 from sealrun_server.catalog.flows.pinning import pinned
 from sealrun_server.catalog.schema import mcp_name
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import publications, revisions, tools
+from sealrun_server.store.tables import client_policies, publications, revisions, tools
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.envelope import Envelope, seal
-from sealrun_shared.errors import Conflict, NotFound, Untrusted, did_you_mean
+from sealrun_shared.errors import Conflict, Forbidden, NotFound, Untrusted, did_you_mean
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Platform, Revision
 from sealrun_shared.trust import KeyRole, Publication
@@ -88,13 +89,21 @@ def save_revision(tx: Transaction, revision: Revision, author_id: str, notes: st
     return number, True
 
 
-def rename_tool(tx: Transaction, tool: Record, new_id: str) -> None:
+def is_governed(tx: Transaction, tool: Record) -> bool:
+    """Whether an admin has restricted this id. Freeing the id and saving under it anew would shed that."""
+    for_a_client = select(client_policies).filter_by(tool_id=tool.id)
+    return bool(tool.disabled_by_admin or tool.approval or tool.confirmer or tx.first(for_a_client))
+
+
+def rename_tool(tx: Transaction, tool: Record, new_id: str, *, by_admin: bool) -> None:
     if tool.id.partition(".")[0] != new_id.partition(".")[0]:
         raise Conflict(
             f"The platform or kind of {tool.id} is fixed. Clone it to make a variant for another one."
         )
     if tool.published:
         raise Conflict(f"The id {tool.id} is permanent, now that it was published. Clone it to use another.")
+    if not by_admin and is_governed(tx, tool):
+        raise Forbidden(f"An admin disabled {tool.id} or gave it a policy, so only an admin can rename it.")
     if tool_or_none(tx, new_id):
         raise Conflict(f"There is already a tool {new_id}. Choose another suffix.")
     change_tool(tx, tool.id, id=new_id, mcp_name=mcp_name(new_id))
@@ -116,9 +125,19 @@ def next_stamp(tx: Transaction, tool: Record) -> int:
 
 
 def publish_latest(
-    tx: Transaction, tool: Record, publication: Envelope | None, publisher_id: str, notes: str | None
+    tx: Transaction,
+    tool: Record,
+    publication: Envelope | None,
+    publisher_id: str,
+    notes: str | None,
+    *,
+    by_admin: bool,
+    cleared: bool = False,
 ) -> None:
-    """Publish under the server's key, or take a publication that was signed elsewhere."""
+    """Publish under the server's key, or take a publication that was signed elsewhere.
+
+    It awaits acceptance, unless an admin publishes it or it is `cleared` as needing none.
+    """
     digest = find_revision(tx, tool, tool.latest).digest
     if publication is None:
         key = tx.home.held_key(KeyRole.PUBLISHER, current_trust(tx))
@@ -137,7 +156,10 @@ def publish_latest(
         publication=msgspec.json.encode(publication),
         stamp=stamp,
         enabled=True,
+        disabled_by_admin=False,
         ai_access=False,
+        accepted=tool.latest if by_admin else tool.accepted,
+        clearance=clearance(tx, digest) if by_admin or cleared else None,
     )
     tx.execute(
         insert(publications),

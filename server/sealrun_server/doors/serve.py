@@ -19,6 +19,7 @@ from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
 from sealrun_server.home.settings import Settings
 from sealrun_server.home.tls import load_certificate
+from sealrun_server.operations.catalog.accepting import clear_harmless
 from sealrun_server.operations.catalog.library import offer_upgrades
 from sealrun_server.operations.service import Service, attempt
 from sealrun_server.store.engine import migrate
@@ -26,6 +27,8 @@ from sealrun_shared import limits
 from sealrun_shared.errors import Conflict, SealrunError
 
 _CERTIFICATE_RELOAD_SECONDS = 86_400
+# How long a start waits for reviews, so that the first calls do not ask needlessly.
+_CLEARING_SECONDS = 5
 _BACKLOG = 4096
 PING_SECONDS = 30
 log = structlog.get_logger()
@@ -47,7 +50,7 @@ def serve(folder: Folder) -> None:
     home = Home(folder)
     service = Service(home)
     with locks.as_replica(folder) if service.database.is_shared else locks.alone(folder):
-        migrate(service.database.engine)
+        migrate(service.database.engine, home.vault)
         tls = _tls_context(home)
         config = uvicorn.Config(
             web := Web(service),
@@ -79,6 +82,8 @@ async def _run(web: Web, server: _Server, sockets: list[socket.socket], tls: ssl
         collector = tasks.create_task(process.collect_garbage_when_idle())
         renewal = tasks.create_task(_renew_certificate(service.home, tls))
         upgrades = tasks.create_task(attempt(lambda: offer_upgrades(service.database)))
+        clearing = tasks.create_task(attempt(lambda: clear_harmless(service.database)))
+        await asyncio.wait([clearing], timeout=_CLEARING_SECONDS)
         serving = tasks.create_task(server.serve(sockets))
         log.info("serving", url=service.home.settings.url, port=service.home.settings.bind_port)
         while not server.should_exit and not serving.done():
@@ -87,6 +92,7 @@ async def _run(web: Web, server: _Server, sockets: list[socket.socket], tls: ssl
         service.stopping = True
         renewal.cancel()
         upgrades.cancel()
+        clearing.cancel()
         collector.cancel()
         web.mcp.listeners.close()
         await web.polling.close()

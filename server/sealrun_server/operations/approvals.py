@@ -63,6 +63,7 @@ class Pending(BaseModel):
     requested_by: str
     step_of: list[str] = Field(description="The flows that this is a step of, outermost first")
     reason: str | None
+    rule: str = Field(description="The rule that makes it ask, as `policy explain` names it")
     asks_because: str
     may_always_allow: bool
     expires_at: datetime
@@ -201,7 +202,13 @@ def _to_answer(tx: Transaction, principal: Principal, run_id: str) -> tuple[Reco
         raise no_such_run(run_id)
     run = _paused_step(tx, run) or run
     waiting = executions_of(tx, run.id, Status.AWAITING_APPROVAL)
-    if not Confirmer(tx, principal).may_answer(run, waiting or executions_of(tx, run.id, *Status)):
+    confirmer, asked = Confirmer(tx, principal), waiting or executions_of(tx, run.id, *Status)
+    if not confirmer.may_answer(run, asked):
+        if confirmer.made_unaccepted(run, asked):
+            raise Forbidden(
+                "You wrote or published what this would run, and no admin has accepted it yet. "
+                "Ask another approver or an admin."
+            )
         raise Forbidden("This request is not yours to answer. `sealrun policy explain` says who confirms it.")
     approvals.check_still_waiting(tx, run, waiting)
     return run, waiting
@@ -255,6 +262,7 @@ def _pending(tx: Transaction, run: Record, waiting: Sequence[Record]) -> Pending
         arguments=_spelt_out(with_defaults(revision.parameters, run.arguments)),
         requested_by=caller_label(run),
         reason=run.reason,
+        rule=run.rule,
         asks_because=run.why,
         may_always_allow=may_become_rule(run),
         expires_at=moment(waiting[0].deadline),

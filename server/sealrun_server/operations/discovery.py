@@ -13,7 +13,7 @@ from sealrun_server.devices import register
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.devices import describe_devices
 from sealrun_server.runs.judge import Judge, Offer, Paused
-from sealrun_server.runs.policy import Policy
+from sealrun_server.runs.policy import Decision, Policy
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import devices
 from sealrun_server.store.transaction import Transaction
@@ -65,6 +65,8 @@ class ToolName(Input):
 
 
 class ToolDescription(FoundTool):
+    approval_rule: str
+    approval_because: str
     mcp_name: str = Field(exclude=True)
     title: str
     revision: int
@@ -117,9 +119,8 @@ def describe_tool(tx: Transaction, principal: Principal, name: ToolName) -> Tool
     variants = judge.variants(name.tool)
     platform = judge.device(name.device).platform if name.device else None
     platforms = sorted({each for offer in variants.values() for each in offer.revision.platforms})
-    return _describe(
-        variants.get(platform) or min(variants.values(), key=lambda each: each.revision.id), platforms
-    )
+    strictest = min(variants.values(), key=lambda each: (each.decision.policy is Policy.AUTO, each.tool.id))
+    return _describe(variants.get(platform) or strictest, platforms)
 
 
 @operation(Permission.USE_TOOLS)
@@ -155,15 +156,17 @@ def _found(revision: Revision, approval: Policy) -> FoundTool:
 
 
 def _describe(offer: Offer, platforms: list[Platform]) -> ToolDescription:
-    return describe_revision(offer.revision, offer.tool.published, offer.decision.policy, platforms)
+    return describe_revision(offer.revision, offer.tool.published, offer.decision, platforms)
 
 
 def describe_revision(
-    revision: Revision, number: int, approval: Policy, platforms: list[Platform]
+    revision: Revision, number: int, decision: Decision, platforms: list[Platform]
 ) -> ToolDescription:
     guidance = revision.guidance
     return ToolDescription(
-        **dict(_found(revision, approval)),
+        **dict(_found(revision, decision.policy)),
+        approval_rule=decision.rule,
+        approval_because=decision.why,
         mcp_name=mcp_name(revision.id),
         title=guidance.title,
         revision=number,

@@ -126,7 +126,7 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
         policy=decision.policy,
         rule=decision.rule,
         why=decision.why,
-        confirmed_by=describe_confirmer(tx, tool.confirmer, revision.risk) if asks else None,
+        confirmed_by=describe_confirmer(tx, tool, revision.risk) if asks else None,
     )
 
 

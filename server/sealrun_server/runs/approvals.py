@@ -8,6 +8,7 @@ from sqlalchemy import insert, update
 from sealrun_server.access.principal import Principal, caller_label
 from sealrun_server.audit import log
 from sealrun_server.runs import containment, deadlines
+from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.proofs import Proofs
 from sealrun_server.runs.records import Move, move
 from sealrun_server.runs.status import Status
@@ -41,8 +42,9 @@ def approve(
         )
 
     move(tx, [approved(execution) for execution in waiting])
-    for tool_id, digest in {(execution.tool_id, execution.digest) for execution in waiting}:
-        tx.execute(update(tools).filter_by(id=tool_id).values(approved_digest=digest))
+    if not Lineage.of(run).is_test:
+        for tool_id, digest in {(execution.tool_id, execution.digest) for execution in waiting}:
+            tx.execute(update(tools).filter_by(id=tool_id).values(approved_digest=digest))
     if run.client_id and run.risk != Risk.READ_ONLY:
         containment.note_changes(tx, run.client_id, [execution.device_id for execution in waiting])
 
@@ -74,8 +76,9 @@ def _record(
         note=note,
         decided_at=tx.now,
     )
-    counter = "approvals" if approved else "rejections"
-    count_usage(tx, {execution.tool_id: Counter({counter: 1}) for execution in waiting})
+    if not (is_test := Lineage.of(run).is_test):
+        counter = "approvals" if approved else "rejections"
+        count_usage(tx, {execution.tool_id: Counter({counter: 1}) for execution in waiting})
     action = "approval.granted" if approved else "approval.rejected"
     log.record(
         tx,
@@ -87,4 +90,5 @@ def _record(
         revision=waiting[0].revision,
         requested_by=caller_label(run),
         note=note,
+        test=is_test or None,
     )

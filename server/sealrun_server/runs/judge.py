@@ -13,12 +13,22 @@ from sealrun_server.access.organization import Choices, read_choices
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.access.scope import Scope
 from sealrun_server.audit import log
+from sealrun_server.catalog.acceptance import awaits_acceptance
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.tools import tool_or_none
 from sealrun_server.devices import register
 from sealrun_server.runs import containment
 from sealrun_server.runs.lineage import ALONE, Lineage
-from sealrun_server.runs.policy import Decision, Policies, Policy, Situation, decide, of_step
+from sealrun_server.runs.policy import (
+    AWAITING_ACCEPTANCE,
+    TESTER_DECIDES,
+    Decision,
+    Policies,
+    Policy,
+    Situation,
+    decide,
+    of_step,
+)
 from sealrun_server.runs.rules import still_stands
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import allow_rules, client_policies, devices, tools
@@ -27,7 +37,7 @@ from sealrun_shared.errors import Conflict, Forbidden, Invalid, NotFound, Sealru
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Flow, HttpRequest, McpCall, Platform, Revision, Risk, ids_named
 
-_JUDGED = ("id", "mcp_name", "published", "published_digest", "enabled", "ai_access", "approval")
+_JUDGED = ("id", "mcp_name", "published", "published_digest", "clearance", "enabled", "ai_access", "approval")
 _ENABLED = select(*tools.c[_JUDGED]).where(tools.c.enabled)
 _LIKELY_ENOUGH = 20
 _NAMED = select(*tools.c[_JUDGED]).where(
@@ -51,7 +61,6 @@ _NAME_THE_CONNECTOR = (
 )
 
 
-TESTER_DECIDES = Decision(Policy.CONFIRM, "flow_test", "a test stops before each change")
 _STEPS_DECIDE = Decision(Policy.AUTO, "flow", "a flow asks at each step that changes something")
 
 
@@ -97,6 +106,7 @@ class Judge:
         self.principal = principal
         self.lineage = lineage
         self._tags: dict[str, list[str]] = {}
+        self._awaiting: dict[str, bool] = {}
         self._allowed: dict[tuple[str, str], bool] = {}
         self._connectors: dict[str, str | None] = {}
 
@@ -118,6 +128,8 @@ class Judge:
         revision = outline(self.tx, tool.published_digest) if tool.published else None
         risk = (revision and revision.risk) or Risk.HIGH
         is_step, is_trial = bool(self.lineage.runs), self._is_trial_on(device)
+        # Only a script stays on the test device: a sub-flow's steps may go elsewhere.
+        stays_there = is_trial and revision is not None and revision.platform is not None
         client_policy, tool_policy = of_step(self._policies(tool), self._flow_policies, risk)
         decision = decide(
             Situation(
@@ -125,6 +137,7 @@ class Judge:
                 paused=self.is_paused,
                 out_of_scope=self._closed_flow
                 or self._closed(tool, revision, None if is_trial else device, is_step),
+                unaccepted=None if stays_there else self._unaccepted(tool, risk),
                 contained=contained,
                 # The flow itself has asked, which covers its reads.
                 asks_always=self.principal.asks_always and not (is_step and risk is Risk.READ_ONLY),
@@ -134,8 +147,6 @@ class Judge:
             )
         )
         # A tester may approve only what they could have run without asking anyone.
-        # Only a script stays on the test device: a sub-flow's steps may go elsewhere.
-        stays_there = is_trial and revision is not None and revision.platform is not None
         is_testers = decision.policy is Policy.AUTO or (stays_there and decision.policy is Policy.CONFIRM)
         return (
             TESTER_DECIDES if self.lineage.is_test and risk is not Risk.READ_ONLY and is_testers else decision
@@ -144,7 +155,10 @@ class Judge:
     def at_start(self, revision: Revision, decision: Decision) -> Decision:
         """A flow that changes something asks at that step, where the real arguments are known."""
         pins = revision.body.pins if isinstance(revision.body, Flow) else None
-        asks_first = self.principal.asks_always and not self.lineage.runs
+        # Nobody has vouched for an unaccepted flow's reads, nor for the branches that skip its changes.
+        asks_first = decision.rule == AWAITING_ACCEPTANCE or (
+            self.principal.asks_always and not self.lineage.runs
+        )
         if (
             pins
             and pins.writes
@@ -297,6 +311,15 @@ class Judge:
                 remedy = how_to_grant(self.tx, self.principal, name, to_client=has_it)
                 self._connectors[name] = f"the connector {name} is outside {whose} (it takes {remedy})"
         return self._connectors[name]
+
+    def _unaccepted(self, tool: Record, risk: Risk) -> str | None:
+        """A change also answers for the flows around it, whose approver did not see its arguments."""
+        for each in (tool, *(filter(None, self._flows) if risk is not Risk.READ_ONLY else ())):
+            if each.id not in self._awaiting:
+                self._awaiting[each.id] = awaits_acceptance(self.tx, each)
+            if self._awaiting[each.id]:
+                return f"revision {each.published} of {each.id}"
+        return None
 
     def _policies(self, tool: Record) -> Policies:
         return self._client_policies.get(tool.id), Policy(tool.approval) if tool.approval else None

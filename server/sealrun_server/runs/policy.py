@@ -19,6 +19,8 @@ class Situation:
     paused: bool = False
     # Why this caller may not use this tool or device, if that is so.
     out_of_scope: str | None = None
+    # The revision that a builder published and no admin has accepted, as in "revision 2 of ID".
+    unaccepted: str | None = None
     # Why this client's changes must ask for now, if that is so.
     contained: str | None = None
     asks_always: bool = False
@@ -35,6 +37,10 @@ class Decision:
     why: str
 
 
+AWAITING_ACCEPTANCE = "awaiting_acceptance"
+TESTER_DECIDES = Decision(Policy.CONFIRM, "flow_test", "a test stops before each change")
+
+
 def decide(situation: Situation) -> Decision:
     """The first match wins."""
     client, tool = situation.client_policy, situation.tool_policy
@@ -46,6 +52,9 @@ def decide(situation: Situation) -> Decision:
         return _by_tool(tool)
     if client is Policy.DENY:
         return _by_client(client)
+    if situation.unaccepted:
+        why = f"a builder published {situation.unaccepted}, and no admin has accepted it yet"
+        return Decision(Policy.CONFIRM, AWAITING_ACCEPTANCE, why)
     if situation.risk is Risk.HIGH:
         return Decision(Policy.CONFIRM, "high_risk", "a high-risk tool always asks")
     if situation.contained and situation.risk is not Risk.READ_ONLY:

@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache, partial
 
 from sqlalchemy import ColumnElement, and_, bindparam, select, true
 
 from sealrun_server.access.credentials import current_principal
+from sealrun_server.access.people import person_or_none
 from sealrun_server.access.principal import Permission
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.tools import tool_or_none
 from sealrun_server.devices.identity import CLONED
 from sealrun_server.devices.register import devices_by_id
+from sealrun_server.runs.confirmers import Confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage
-from sealrun_server.runs.policy import Policy
+from sealrun_server.runs.policy import TESTER_DECIDES, Policy
 from sealrun_server.runs.proofs import ALTERED, Proofs
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY, UPDATE_EXECUTION, Move, move, runs_of
 from sealrun_server.runs.status import UNSTARTED, Status
@@ -24,12 +27,15 @@ from sealrun_server.store.transaction import Record, Transaction
 _OPEN_STEPS = EXECUTIONS.join(runs, runs.c.id == executions.c.run_id).where(
     runs.c.parent_id == bindparam("flow"), runs.c.finished_at.is_(None), executions.c.cancel_reason.is_(None)
 )
+_APPROVED = EXECUTIONS.where(executions.c.run_id == bindparam("run"), executions.c.approved_by.is_not(None))
 
 
 class Recheck:
     """Loads each run, caller, tool and device once, however many executions share it."""
 
     def __init__(self, tx: Transaction, pending: Sequence[Record]) -> None:
+        self._tx = tx
+        self._confirmer = cache(partial(_confirmer_named, tx))
         self.runs = runs_of(tx, pending)
         self._proofs = {run.id: Proofs(tx, run._mapping) for run in self.runs.values()}
         self.tools = {tool_id: tool_or_none(tx, tool_id) for tool_id in {each.tool_id for each in pending}}
@@ -68,11 +74,30 @@ class Recheck:
         if decision.policy is Policy.DENY:
             return decision.why
         unapproved = execution.status == Status.QUEUED and execution.approved_by is None
-        return (
-            f"it now needs approval ({decision.why})"
-            if unapproved and decision.policy is Policy.CONFIRM
-            else None
-        )
+        # A tester's own yes does not stand in for an approval that has become necessary since.
+        outgrew_test = run.rule == TESTER_DECIDES.rule and decision != TESTER_DECIDES
+        if (unapproved or outgrew_test) and decision.policy is Policy.CONFIRM:
+            return f"it now needs approval ({decision.why})"
+        return self._lapsed_approval(run, execution)
+
+    def _lapsed_approval(self, run: Record, execution: Record) -> str | None:
+        """An approval counts only while its giver could give it again. A step also rests on its flows' own."""
+        approved = [(run, execution)] if execution.approved_by else []
+        for flow_run_id in Lineage.of(run).runs if run.parent_id else ():
+            if of_flow := self._tx.first(_APPROVED, run=flow_run_id):
+                approved.append((runs_of(self._tx, [of_flow])[flow_run_id], of_flow))
+        for its_run, each in approved:
+            confirmer = self._confirmer(each.approved_by)
+            if not (confirmer and confirmer.may_answer(its_run, [each], self.devices)):
+                return f"{each.approved_by}, who approved it, may no longer do so"
+        return None
+
+
+def _confirmer_named(tx: Transaction, name: str) -> Confirmer | None:
+    """By name, which an execution's proof covers and which never passes to another person."""
+    person = person_or_none(tx, name)
+    principal = current_principal(tx, person.id, None) if person else None
+    return Confirmer(tx, principal) if principal else None
 
 
 def stopped(execution: Record, why: str) -> Move:

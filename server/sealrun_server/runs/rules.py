@@ -8,6 +8,7 @@ from sealrun_server.access.credentials import current_principal
 from sealrun_server.access.principal import Principal
 from sealrun_server.audit import log
 from sealrun_server.runs.confirmers import Confirmer
+from sealrun_server.runs.policy import AWAITING_ACCEPTANCE
 from sealrun_server.runs.records import EXECUTIONS, run_or_none
 from sealrun_server.store.tables import allow_rules, executions
 from sealrun_server.store.transaction import Record, Transaction, new_id
@@ -16,7 +17,8 @@ from sealrun_shared.tool import Risk
 
 
 def may_become_rule(run: Record) -> bool:
-    return run.risk != Risk.HIGH and run.client_id is not None and not run.is_fleet
+    always_asks = run.risk == Risk.HIGH or run.rule == AWAITING_ACCEPTANCE
+    return not always_asks and run.client_id is not None and not run.is_fleet
 
 
 def add_rule(
@@ -24,8 +26,8 @@ def add_rule(
 ) -> None:
     if not may_become_rule(run):
         raise Invalid(
-            "Always-allow is only for an AI client's request on one device, and never for a high risk. "
-            "Approve it this once instead."
+            "Always-allow is only for an AI client's request on one device, and never for a high risk "
+            "or a revision that awaits acceptance. Approve it this once instead."
         )
     rule_id, [execution] = new_id("rule"), waiting
     tx.execute(

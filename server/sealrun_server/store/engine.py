@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_u
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from sealrun_server.home.folder import replacing
+from sealrun_server.home.vault import Vault
 from sealrun_shared.errors import Invalid, SealrunError
 from sealrun_shared.text import quoted
 
@@ -108,8 +109,11 @@ def schema_version(connection: Connection) -> str | None:
     return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
 
 
-def migrate(engine: Engine) -> None:
-    """Bring the schema up to date. A SQLite database is first copied beside itself."""
+def migrate(engine: Engine, vault: Vault | None = None) -> None:
+    """Bring the schema up to date. A SQLite database is first copied beside itself.
+
+    The vault vouches for rows that gain a keyed digest. Only an empty database can do without.
+    """
     try:
         with engine.connect() as connection:
             version = schema_version(connection)
@@ -118,23 +122,23 @@ def migrate(engine: Engine) -> None:
             _refuse_unknown(version)
             if engine.dialect.name == "postgresql":
                 with transaction(connection, writes=True):
-                    upgrade(connection)
+                    upgrade(connection, vault=vault)
                 return
             if version:
                 copy_sqlite(connection, Path(f"{engine.url.database}.version-{version}"))
-            _migrate_sqlite(connection)
+            _migrate_sqlite(connection, vault)
     except OperationalError as error:
         raise Unavailable(f"The database cannot be opened or migrated: {error.orig}") from error
 
 
-def upgrade(connection: Connection, version: str | None = None) -> None:
+def upgrade(connection: Connection, version: str | None = None, vault: Vault | None = None) -> None:
     """Run the migrations, up to that version or all of them, in the caller's transaction."""
     # Slow to import, and most starts have no use for it.
     from alembic import command
     from alembic.config import Config
 
     _refuse_unknown(version)
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "vault": vault})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, version or "head")
 
@@ -157,12 +161,12 @@ def _refuse_unknown(version: str | None) -> None:
         )
 
 
-def _migrate_sqlite(connection: Connection) -> None:
+def _migrate_sqlite(connection: Connection, vault: Vault | None) -> None:
     # SQLite alters a table by copying and dropping it, and the drop would cascade to other tables' rows.
     connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
     try:
         with transaction(connection, writes=True):
-            upgrade(connection)
+            upgrade(connection, vault=vault)
             if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
                 raise Unavailable(
                     f"The database was not migrated: rows of {broken[0]} refer to missing {broken[2]}. "

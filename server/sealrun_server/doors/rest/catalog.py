@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from sealrun_server.doors.rest.caller import Caller
-from sealrun_server.operations.catalog import bulk, exchange, library
+from sealrun_server.operations.catalog import accepting, bulk, exchange, library
 from sealrun_server.operations.catalog.browsing import REVIEW_PAGE
 
 router = APIRouter(tags=["catalog"])
@@ -33,6 +33,13 @@ async def amend_many(caller: Caller, body: bulk.Amendments) -> list[bulk.Outcome
 @router.post("/bulk/publish")
 async def publish_many(caller: Caller, body: bulk.Publications) -> list[bulk.Outcome]:
     return await bulk.publish(caller, body)
+
+
+@router.get("/awaiting-acceptance")
+async def list_awaiting_acceptance(
+    caller: Caller, query: Annotated[accepting.AwaitingQuery, Query()]
+) -> accepting.AwaitingPage:
+    return await accepting.list_awaiting(caller, query)
 
 
 @router.get("/library")

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
 from sealrun_server.operations.base import RevisionNumber
-from sealrun_server.operations.catalog import governing, tools
+from sealrun_server.operations.catalog import accepting, governing, tools
 from sealrun_server.operations.changes import Change
 
 router = APIRouter(prefix="/tools", tags=["tools"])
@@ -32,6 +32,11 @@ async def change_tool_state(
     caller: Caller, tool_id: str, change: governing.StateChange, body: Change | None = None
 ) -> tools.ToolSummary:
     return await governing.change_state(caller, tool_id, change, body)
+
+
+@router.post("/{tool_id}/accept")
+async def accept_tool(caller: Caller, tool_id: str, body: accepting.Acceptance) -> tools.ToolSummary:
+    return await accepting.accept_tool(caller, tool_id, body)
 
 
 @router.put("/{tool_id}/ai-access")

@@ -255,7 +255,7 @@ def _save(tx: Transaction, principal: Principal, revision: Revision, save: Save)
             f"Take in what changed, then save with {latest} as the base."
         )
     if edited and edited.id != revision.id:
-        catalog.rename_tool(tx, edited, revision.id)
+        catalog.rename_tool(tx, edited, revision.id, by_admin=principal.may(Permission.ADMINISTER))
         log.record(tx, principal, "tool.renamed", tool=revision.id, was=edited.id)
     # Only an editor's save finishes its draft. A folder saved from elsewhere leaves that work alone.
     if save.tool:

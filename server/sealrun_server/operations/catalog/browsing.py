@@ -71,6 +71,7 @@ class Listing:
     counts: dict[str, Counter[str]]
     total: int
     unpublished: int
+    awaiting_acceptance: int
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,10 @@ def browse(tx: Transaction, principal: Principal, filters: Filters) -> Listing:
     page, pages = _page(filters.page, len(matching), PAGE)
     shown = matching[(page - 1) * PAGE : page * PAGE]
     rows = [Listed(tool, _state(tool), _obstacle(tx, principal, tool), _blocked(tx, tool)) for tool in shown]
-    return Listing(rows, len(matching), page, pages, counts, len(everything), _count_unpublished(tx))
+    awaiting = sum(tool.awaits_acceptance and not tool.archived for tool in everything)
+    return Listing(
+        rows, len(matching), page, pages, counts, len(everything), _count_unpublished(tx), awaiting
+    )
 
 
 @operation(Permission.BUILD)

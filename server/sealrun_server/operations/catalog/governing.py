@@ -23,13 +23,7 @@ from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.rules import end_rules
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import (
-    allow_rules,
-    client_policies,
-    executions,
-    tools,
-    usage,
-)
+from sealrun_server.store.tables import allow_rules, executions, tools, usage
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Forbidden
 
@@ -90,15 +84,20 @@ def change_state(
     tool = catalog.find_tool(tx, tool_id)
     if basis:
         _check_seen(tx, tool, basis)
+    is_admin = principal.holds(PersonRole.ADMIN)
+    # A builder who disables it again does not make the disabling their own.
+    off = {"enabled": False, "disabled_by_admin": is_admin or tool.disabled_by_admin}
     match change:
         case "disable":
-            return _govern(tx, principal, tool, "tool.disabled", enabled=False)
+            return _govern(tx, principal, tool, "tool.disabled", **off)
         case "archive":
-            return _govern(
-                tx, principal, tool, "tool.archived", archived=True, enabled=False, ai_access=False
-            )
+            return _govern(tx, principal, tool, "tool.archived", archived=True, ai_access=False, **off)
         case "unarchive":
-            return _govern(tx, principal, tool, "tool.unarchived", archived=False)
+            # A tool that was never published cannot be enabled, so this is how an admin hands it back.
+            held = tool.disabled_by_admin and (bool(tool.published) or not is_admin)
+            return _govern(tx, principal, tool, "tool.unarchived", archived=False, disabled_by_admin=held)
+    if tool.disabled_by_admin and not is_admin:
+        raise Forbidden(f"An admin disabled {tool.id}, so only an admin can enable it. Ask one.")
     catalog.check_not_archived(tool)
     _check_published(tool)
     if valid_publication(tx, tool, current_trust(tx)) is None:
@@ -107,7 +106,9 @@ def change_state(
         )
     # Enabling must not be a way to hand a tool back to AI that the caller could not open to it.
     ai_access = tool.ai_access and (tool.enabled or may_open_to_ai(tx, principal, tool))
-    return _govern(tx, principal, tool, "tool.enabled", enabled=True, ai_access=ai_access)
+    return _govern(
+        tx, principal, tool, "tool.enabled", enabled=True, disabled_by_admin=False, ai_access=ai_access
+    )
 
 
 def _tightens(tx: Transaction, tool_id: str, approval: Approval) -> bool:
@@ -155,11 +156,10 @@ def delete_tool(tx: Transaction, principal: Principal, tool_id: str) -> ToolSumm
         raise Conflict(f"{tool.id} is in use: it is published and enabled. Disable or archive it first.")
     if tx.first(select(executions.c.id).where(UNFINISHED_ONLY, executions.c.tool_id == tool.id).limit(1)):
         raise Conflict(f"{tool.id} is in use: a run of it has not ended. Wait for it, or cancel it.")
-    # Deleting it and saving it anew would shed an admin's `deny` or choice of approvers.
-    governed = tool.approval or tool.confirmer or tx.first(select(client_policies).filter_by(tool_id=tool.id))
-    if (tool.published or governed) and not principal.holds(PersonRole.ADMIN):
+    if (tool.published or catalog.is_governed(tx, tool)) and not principal.holds(PersonRole.ADMIN):
         raise Forbidden(
-            "Only an admin can delete a tool that was published or has a policy. Archive it instead."
+            "Only an admin can delete a tool that was published, has a policy or was disabled by an admin. "
+            "Archive it instead."
         )
     summary = summary_of(tx, tool.id)
     tx.execute(delete(tools).where(tools.c.id == tool.id))
@@ -170,7 +170,7 @@ def delete_tool(tx: Transaction, principal: Principal, tool_id: str) -> ToolSumm
 
 def _check_seen(tx: Transaction, tool: Record, change: Change) -> None:
     summary = summary_of(tx, tool.id)
-    change.check_seen(tool.id, summary, confirmed_by=describe_confirmer(tx, tool.confirmer, summary.risk))
+    change.check_seen(tool.id, summary, confirmed_by=describe_confirmer(tx, tool, summary.risk))
 
 
 def _check_published(tool: Record) -> None:

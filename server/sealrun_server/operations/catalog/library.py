@@ -93,7 +93,7 @@ def install(
         tool = catalog.find_tool(tx, revision.id)
         is_new = not tool.published and not tool.archived
         if is_new:
-            catalog.publish_latest(tx, tool, signed.get(tool.id), principal.person_id, _NOTES)
+            catalog.publish_latest(tx, tool, signed.get(tool.id), principal.person_id, _NOTES, by_admin=True)
             log.record(
                 tx, principal, "tool.published", tool=tool.id, revision=tool.latest, digest=tool.latest_digest
             )

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import select
 
 from sealrun_server.access.principal import Permission, Principal
-from sealrun_server.catalog import drafts
+from sealrun_server.catalog import acceptance, drafts
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.definition import kind_of, parse_definition, to_definition
@@ -125,7 +125,7 @@ def governance(tx: Transaction, principal: Principal, tool_id: str) -> Governanc
         tool=summary,
         policy=_own_policy(tool),
         confirmer=names.get(tool.confirmer, tool.confirmer),
-        confirmed_by=describe_confirmer(tx, tool.confirmer, summary.risk),
+        confirmed_by=describe_confirmer(tx, tool, summary.risk),
         groups=list(names.values()),
         may_open_to_ai=bool(tool.published) and may_open_to_ai(tx, principal, tool),
         may_open_latest_to_ai=may_offer(principal, latest),
@@ -184,10 +184,15 @@ def _preview(tx: Transaction, principal: Principal, key: str) -> Preview:
         return preview
     revision = pinned(tx, revision)
     digest = digest_of(encode_revision(revision))
-    policy = decide(Situation(revision.assumed_risk, tool_policy=_own_policy(tool))).policy
+    if tool and tool.published_digest == digest:
+        waits = acceptance.awaits_acceptance(tx, tool)
+    else:
+        waits = not principal.may(Permission.ADMINISTER) and bool(acceptance.why_needed_as_declared(revision))
+    unaccepted = "this revision" if waits else None
+    decision = decide(Situation(revision.assumed_risk, unaccepted=unaccepted, tool_policy=_own_policy(tool)))
     preview.revision, preview.unsaved = revision, revision != (latest and pinned(tx, latest))
     preview.advice = flow_advice(tx, revision)
-    preview.described = describe_revision(revision, work.latest, policy, list(revision.platforms))
+    preview.described = describe_revision(revision, work.latest, decision, list(revision.platforms))
     preview.tested = digest in trials.passed_digests(tx, revision.id)
     preview.risk_reason = risk_reason(tx, digest)
     if principal.may(Permission.BUILD) and revision.platform:

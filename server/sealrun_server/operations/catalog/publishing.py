@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field
 from sqlalchemy import delete, func, select
 
 from sealrun_server.access.organization import read_choices
-from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.audit import log
-from sealrun_server.catalog import drafts
+from sealrun_server.catalog import acceptance, drafts
 from sealrun_server.catalog import tools as catalog
-from sealrun_server.catalog.contents import outline
+from sealrun_server.catalog.contents import load_revision, outline
 from sealrun_server.catalog.definition import parse_definition, publish_blockers
 from sealrun_server.catalog.flows.pinning import flows_using, pinned
 from sealrun_server.catalog.review.examine import examine
@@ -65,6 +65,7 @@ class Readiness(BaseModel):
     touches: list[Touch]
     risk_reason: str | None = Field(description="Why an admin accepts what the review found")
     tested: bool = Field(description="Whether exactly this content has passed a test")
+    needs_acceptance: bool = Field(description="Whether, published by you, it asks until an admin accepts it")
     dependents: list[str]
     seen: dict[str, Any] = Field(
         description="To send with the publication, so that it is of what was reviewed"
@@ -230,10 +231,11 @@ def _still_asks(tx: Transaction, candidate: _Candidate, _: Review, publish: Publ
         return True
     if tool.published:
         old_risk = outline(tx, tool.published_digest).assumed_risk
-        if not tool.enabled or old_risk.exceeds(risk):
+        # From an admin, publishing the same content again is an acceptance.
+        accepts = tool.published_digest == tool.latest_digest and acceptance.awaits_acceptance(tx, tool)
+        if not tool.enabled or old_risk.exceeds(risk) or accepts:
             return False
-    for_a_client = tx.first(select(client_policies).filter_by(tool_id=tool.id, policy=Policy.AUTO))
-    return risk is not Risk.READ_ONLY and tool.approval != Policy.AUTO and not for_a_client
+    return risk is not Risk.READ_ONLY and not _has_auto(tx, tool)
 
 
 @operation(Permission.BUILD, writes=True, harmless=_still_asks)
@@ -243,6 +245,8 @@ def _publish(
     tool = catalog.find_tool(tx, candidate.revision.id)
     _check_reviewed(tx, tool, publish)
     ready = readiness(tx, principal, candidate.revision, review)
+    if reserved := _reserved_for_admins(tx, principal, tool, candidate.revision):
+        raise Forbidden(" ".join([f"You may not publish {tool.id}.", *reserved]))
     if ready.blockers:
         raise Blocked("\n- ".join([f"{tool.id} cannot be published yet:", *ready.blockers]))
     if publish.revision is None and read_choices(tx).separate_publisher:
@@ -250,7 +254,10 @@ def _publish(
             f"Name the revision that you reviewed, as in --revision {tool.latest}: there may be more."
         )
     signed = messages.convert(publish.publication, Envelope) if publish.publication else None
-    catalog.publish_latest(tx, tool, signed, principal.person_id, publish.notes)
+    by_admin, cleared = principal.holds(PersonRole.ADMIN), not ready.needs_acceptance
+    catalog.publish_latest(
+        tx, tool, signed, principal.person_id, publish.notes, by_admin=by_admin, cleared=cleared
+    )
     log.record(
         tx,
         principal,
@@ -261,10 +268,11 @@ def _publish(
         notes=publish.notes,
         tested=ready.tested,
         risk_reason=ready.risk_reason,
+        awaits_acceptance=ready.needs_acceptance,
     )
     end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
-    if tool.published and _asks_more(outline(tx, tool.published_digest), candidate.revision):
-        _end_auto(tx, principal, tool)
+    if why := _why_auto_ends(tx, principal, tool, candidate.revision):
+        _end_auto(tx, principal, tool, why)
     stop_disallowed(tx, executions.c.tool_id == tool.id)
     return ready
 
@@ -277,7 +285,9 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
             f"{tool.id} was saved again meanwhile. Review revision {tool.latest}, then publish again."
         )
     reason = risk_reason(tx, tool.latest_digest)
-    blockers = content_blockers(tx, pinned(tx, revision), review, reason)
+    revision = pinned(tx, revision)
+    blockers = content_blockers(tx, revision, review, reason)
+    blockers += _reserved_for_admins(tx, principal, tool, revision)
     if tool.archived:
         blockers.append("It is archived: unarchive it.")
     is_author = catalog.find_revision(tx, tool, tool.latest).author_id == principal.person_id
@@ -285,6 +295,12 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         blockers.append(
             "You wrote this revision, and the organization requires that someone else publishes it."
         )
+    waits = _why_it_would_wait(tx, principal, tool, revision, review)
+    auto_ends = _has_auto(tx, tool) and _why_auto_ends(tx, principal, tool, revision)
+    effects = [
+        waits and f"Every run asks for approval until an admin accepts this revision, because {waits}.",
+        auto_ends and f"Its `auto` policies end with this publication, because {auto_ends}.",
+    ]
     return Readiness(
         seen=_basis(tool),
         id=tool.id,
@@ -295,8 +311,37 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         touches=review.touches,
         risk_reason=reason,
         tested=tool.latest_digest in trials.passed_digests(tx, tool.id),
-        dependents=[*flow_advice(tx, pinned(tx, revision)), *_dependents(tx, tool)],
+        needs_acceptance=bool(waits),
+        dependents=[*(each for each in effects if each), *flow_advice(tx, revision), *_dependents(tx, tool)],
     )
+
+
+def _reserved_for_admins(
+    tx: Transaction, principal: Principal, tool: Record, revision: Revision
+) -> list[str]:
+    """What this publication would do that only an admin may."""
+    if principal.holds(PersonRole.ADMIN):
+        return []
+    reserved = []
+    if tool.disabled_by_admin:
+        reserved.append("An admin disabled it, and publishing would enable it. Ask an admin to publish it.")
+    risk = outline(tx, tool.published_digest).assumed_risk if tool.published else Risk.READ_ONLY
+    if risk.exceeds(revision.assumed_risk):
+        reserved.append(
+            f"Its published risk is {risk}, and only an admin can lower that. "
+            "Keep the risk, or ask an admin to publish it."
+        )
+    return reserved
+
+
+def _why_it_would_wait(
+    tx: Transaction, principal: Principal, tool: Record, revision: Revision, review: Review
+) -> str | None:
+    """Why this person's publication would await acceptance. Going back to an older revision is no exception."""
+    is_unchanged = tool.published_digest == digest_of(encode_revision(revision))
+    if principal.holds(PersonRole.ADMIN) or (is_unchanged and not acceptance.awaits_acceptance(tx, tool)):
+        return None
+    return acceptance.why_needed(revision, review)
 
 
 def _dependents(tx: Transaction, tool: Record) -> list[str]:
@@ -338,15 +383,29 @@ def _check_latest(tool: Record, expected: int | None) -> None:
         raise Conflict(f"The latest revision of {tool.id} is now {tool.latest}. Review it, then try again.")
 
 
+def _has_auto(tx: Transaction, tool: Record) -> bool:
+    for_a_client = select(client_policies).filter_by(tool_id=tool.id, policy=Policy.AUTO)
+    return tool.approval == Policy.AUTO or tx.first(for_a_client) is not None
+
+
+def _why_auto_ends(tx: Transaction, principal: Principal, tool: Record, new: Revision) -> str | None:
+    """An admin said `auto` of something other than this. Completes "because …"."""
+    old = load_revision(tx, tool.published_digest) if tool.published else None
+    if old and _asks_more(old, new):
+        return "the risk or role rose"
+    if principal.holds(PersonRole.ADMIN) or (old and acceptance.runs_the_same(old, new)):
+        return None
+    return "a builder changed what it runs"
+
+
 def _asks_more(old: Revision, new: Revision) -> bool:
     riskier = new.assumed_risk.exceeds(old.assumed_risk)
     return riskier or (new.role is Role.ADMINISTRATOR and old.role is not Role.ADMINISTRATOR)
 
 
-def _end_auto(tx: Transaction, principal: Principal, tool: Record) -> None:
-    """An admin said `auto` of something milder than this."""
+def _end_auto(tx: Transaction, principal: Principal, tool: Record, why: str) -> None:
     ended = tx.execute(delete(client_policies).filter_by(tool_id=tool.id, policy=Policy.AUTO))
     if tool.approval == Policy.AUTO:
         catalog.change_tool(tx, tool.id, approval=None)
     if ended or tool.approval == Policy.AUTO:
-        log.record(tx, principal, "tool.approval", tool=tool.id, approval="auto ended: the risk or role rose")
+        log.record(tx, principal, "tool.approval", tool=tool.id, approval=f"auto ended: {why}")

@@ -8,6 +8,7 @@ from sqlalchemy import Select, select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.catalog import tools as catalog
+from sealrun_server.catalog.acceptance import awaits_acceptance
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.definition import publish_blockers, to_definition
 from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked, why_it_asks
@@ -24,10 +25,20 @@ from sealrun_server.store.tables import (
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.tool import Flow, Platform, Revision, Risk, Role
 
-_LISTED_COLUMNS = ("id", "latest", "published", "enabled", "archived", "ai_access", "pinned", "approval")
+_LISTED_COLUMNS = (
+    "id",
+    "latest",
+    "published",
+    "enabled",
+    "archived",
+    "ai_access",
+    "pinned",
+    "approval",
+    "disabled_by_admin",
+)
 _SUMMARIES: Select[*tuple[Any, ...]] = (
     select(
-        *tools.c[(*_LISTED_COLUMNS, "latest_digest", "published_digest")],
+        *tools.c[(*_LISTED_COLUMNS, "latest_digest", "published_digest", "clearance")],
         people.c.name.label("owner"),
         *usage.c[USAGE_COUNTERS],
     )
@@ -36,9 +47,12 @@ _SUMMARIES: Select[*tuple[Any, ...]] = (
     .order_by(tools.c.id)
 )
 _POLICY_IN_EFFECT = {
-    (risk, policy): decide(Situation(risk or Risk.HIGH, tool_policy=policy)).policy
+    (risk, policy, waits): decide(
+        Situation(risk or Risk.HIGH, unaccepted="it" if waits else None, tool_policy=policy)
+    ).policy
     for risk in (*Risk, None)
     for policy in (*Policy, None)
+    for waits in (True, False)
 }
 
 
@@ -51,7 +65,11 @@ class ToolSummary(BaseModel):
     risk: Risk | None = Field(description="Of the published revision, or else the latest")
     latest: int
     published: int | None
+    awaits_acceptance: bool = Field(
+        description="Every run asks until an admin accepts the published revision"
+    )
     enabled: bool
+    disabled_by_admin: bool = Field(description="Only an admin can enable it again")
     archived: bool
     ai_access: bool
     approval: Policy = Field(description="The policy in effect, before any client's own setting")
@@ -88,7 +106,7 @@ def show_tool(tx: Transaction, _: Principal, tool_id: str, number: int | None) -
         revision=number or tool.latest,
         definition=to_definition(revision),
         blockers=publish_blockers(revision),
-        confirmed_by=describe_confirmer(tx, tool.confirmer, summary.risk),
+        confirmed_by=describe_confirmer(tx, tool, summary.risk),
         pins=msgspec.to_builtins(revision.body.pins) if isinstance(revision.body, Flow) else None,
         advice=flow_advice(tx, revision),
         next_stamp=catalog.next_stamp(tx, tool),
@@ -130,6 +148,7 @@ def _summary(tx: Transaction, row: Record) -> ToolSummary:
         *listed,
         latest_digest,
         published_digest,
+        _clearance,
         owner,
         calls,
         finished,
@@ -140,7 +159,8 @@ def _summary(tx: Transaction, row: Record) -> ToolSummary:
     ) = row
     fields = dict(zip(_LISTED_COLUMNS, listed, strict=True))
     revision = outline(tx, published_digest or latest_digest)
-    fields["approval"] = _POLICY_IN_EFFECT[revision.risk, fields["approval"]]
+    waits = fields["awaits_acceptance"] = awaits_acceptance(tx, row)
+    fields["approval"] = _POLICY_IN_EFFECT[revision.risk, fields["approval"], waits]
     return ToolSummary(
         **fields,
         title=revision.guidance.title,

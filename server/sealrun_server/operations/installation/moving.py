@@ -63,7 +63,7 @@ def _copy(home: Home, source: Connection, target: Connection) -> int:
         raise Invalid("That database cannot hold all text. Create one with `createdb -E UTF8 -T template0`.")
     copy_database(source, target)
     rows = check_copy(source, target)
-    engine.upgrade(target)
+    engine.upgrade(target, vault=home.vault)
     tx = Transaction(target, home)
     presence.forget_links(tx)
     log.record(tx, None, "server.moved_to_postgres", rows=rows)

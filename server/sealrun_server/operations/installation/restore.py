@@ -74,7 +74,7 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
         aside = folder.path / f"replaced_{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         try:
             with ExitStack() as undo:
-                with _migrated(carrier) as source, engine.opened(home.database_url) as target:
+                with _migrated(carrier, home) as source, engine.opened(home.database_url) as target:
                     in_folder = target.dialect.name == "sqlite"
                     with engine.transaction(source, writes=False), engine.transaction(target, writes=True):
                         had_tables = _make_room(target, aside.name, replace=replace)
@@ -140,13 +140,13 @@ def _stage(folder: Folder, staged: Folder, files: dict[str, bytes], header: arch
 
 
 @contextmanager
-def _migrated(carrier: Path) -> Iterator[Connection]:
+def _migrated(carrier: Path, home: Home) -> Iterator[Connection]:
     with ExitStack() as stack:
         try:
             source = stack.enter_context(engine.opened(f"sqlite:///{carrier}"))
             if engine.schema_version(source) is None:
                 raise archive.damaged("it holds no Sealrun database")
-            engine.migrate(source.engine)
+            engine.migrate(source.engine, home.vault)
         except DBAPIError as error:
             raise archive.damaged(str(error.orig)) from error
         yield source

@@ -12,7 +12,7 @@ from sealrun_server.runs import submit
 from sealrun_server.runs.fleet import query
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.judge import Judge, Offer
-from sealrun_server.runs.policy import Decision, Policy
+from sealrun_server.runs.policy import AWAITING_ACCEPTANCE, Decision, Policy
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.store.names import check_tags, name_key
 from sealrun_server.store.tables import device_tags, devices
@@ -162,4 +162,4 @@ def _targets(
 
 def _strictest(judge: Judge, offers: list[Offer], contained: str | None) -> Decision:
     decisions = [judge.decide(offer.tool, contained=contained) for offer in offers]
-    return next((each for each in decisions if each.policy is Policy.CONFIRM), decisions[0])
+    return max(decisions, key=lambda each: (each.policy is Policy.CONFIRM, each.rule == AWAITING_ACCEPTANCE))

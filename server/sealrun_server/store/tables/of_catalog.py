@@ -29,10 +29,15 @@ tools = Table(
     Column("published", Integer),
     Column("published_digest", Id),
     Column("publication", LargeBinary),
+    # The last revision that an admin published or accepted.
+    Column("accepted", Integer),
+    # A keyed digest that says the published content awaits no acceptance: see catalog/acceptance.py.
+    Column("clearance", Text),
     # What a person last approved a run of, to show the next approver what has changed.
     Column("approved_digest", Id),
     required("stamp", BigInteger, default=0),
     flag("enabled"),
+    flag("disabled_by_admin"),
     flag("ai_access"),
     flag("pinned"),
     flag("archived"),

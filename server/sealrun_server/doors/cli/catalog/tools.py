@@ -1,14 +1,15 @@
 """`sealrun tool`: reading the catalog and governing its tools."""
 
+import sys
 from typing import Annotated, Any
 
 import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import fields, show, show_table
+from sealrun_server.doors.cli.output import fields, say, show, show_table
 from sealrun_server.doors.cli.values import is_folder, or_default, risk, switch
-from sealrun_shared.errors import NotFound
+from sealrun_shared.errors import Invalid, NotFound
 from sealrun_shared.text import quoted
 
 commands = group("Write, publish and govern tools.")
@@ -17,7 +18,7 @@ ToolId = Annotated[str, typer.Argument(metavar="ID", help="A tool's id, like lin
 Switch = Annotated[str, typer.Argument(metavar="on|off")]
 PolicyWord = Annotated[str, typer.Argument(metavar="auto|confirm|deny|default")]
 RevisionOption = Annotated[int | None, typer.Option(help="By default, the latest.")]
-_STATE = ("id", "risk", "latest", "published", "enabled", "ai_access", "approval")
+_STATE = ("id", "risk", "latest", "published", "enabled", "ai_access", "approval", "awaits_acceptance")
 _USAGE = ("calls", "success_rate", "mean_duration_ms", "approvals", "rejections")
 
 
@@ -76,6 +77,34 @@ def ai_access(
     )
     if len(done) < len(outcomes):
         raise typer.Exit(1)
+
+
+@command(commands)
+def accept(
+    tool_id: ToolId,
+    revision: Annotated[int | None, typer.Option(help="The published revision, which you have read.")] = None,
+) -> None:
+    """As an admin, accept what a builder published. Without --revision, first show what changed."""
+    revision = revision if revision is not None else _read_and_agree(tool_id)
+    tool = api().post("tools", tool_id, "accept", revision=revision)
+    show(tool, f"Accepted revision {revision} of {tool['id']}. Its approval policy is {tool['approval']}.")
+
+
+def _read_and_agree(tool_id: str) -> int:
+    found = api().get("awaiting-acceptance", tool=tool_id)["tools"]
+    if not found:
+        raise NotFound(f"{quoted(tool_id)} does not await acceptance. `sealrun tool list` shows what does.")
+    [tool] = found
+    about = fields(tool, ("id", "revision", "risk", "role", "publisher", "notes", "risk_reason"))
+    since = f"Changes since revision {tool['accepted']}:" if tool["accepted"] else "None was accepted before:"
+    outcome = f"Once it is accepted, its approval policy is {tool['approval']}."
+    say("\n".join([about, *tool["findings"], "", since, tool["changes"], "", outcome]), err=True)
+    if not sys.stdin.isatty():
+        raise Invalid(
+            f"Nothing was accepted. To accept what is shown above, add --revision {tool['revision']}."
+        )
+    typer.confirm(f"Accept revision {tool['revision']}?", abort=True, err=True)
+    return int(tool["revision"])
 
 
 @command(commands)

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 
 from sealrun_server.doors.console.rendering import Visitor, render
-from sealrun_server.operations.catalog import browsing
+from sealrun_server.operations.catalog import accepting, browsing
 
 router = APIRouter()
 
@@ -32,6 +32,14 @@ async def catalog_page(
         chosen=chosen,
         toggled=toggled,
     )
+
+
+@router.get("/tools/acceptance")
+async def acceptance_page(
+    request: Request, caller: Visitor, query: Annotated[accepting.AwaitingQuery, Query()]
+) -> Response:
+    awaiting = await accepting.list_awaiting(caller, query)
+    return render(request, caller, "catalog_acceptance.html", awaiting=awaiting)
 
 
 @router.get("/tools/review")

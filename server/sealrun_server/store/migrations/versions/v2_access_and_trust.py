@@ -1,8 +1,71 @@
 """What made each credential, which revisions an admin accepted, and what each device trusts."""
 
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
 revision = "2"
 down_revision = "1"
 
 
 def upgrade() -> None:
-    pass
+    _add_acceptance()
+    _forget_approved_tests()
+
+
+def _add_acceptance() -> None:
+    """What an admin published counts as accepted. A starting server then clears what is harmless."""
+    op.add_column("tools", sa.Column("accepted", sa.Integer))
+    op.add_column("tools", sa.Column("clearance", sa.Text))
+    op.add_column(
+        "tools", sa.Column("disabled_by_admin", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    # Who disabled a tool was not kept, so it may have been an admin.
+    op.execute(
+        "UPDATE tools SET disabled_by_admin = true WHERE archived OR (published IS NOT NULL AND NOT enabled)"
+    )
+    database, context = op.get_bind(), op.get_context()
+    vault = context.config.attributes.get("vault") if context.config else None
+    people = database.execute(sa.text("SELECT name, roles FROM people").columns(roles=sa.JSON))
+    admins_now = {person.name for person in people if "admin" in person.roles}
+    # The log tells who was an admin at the time, for those who are no longer.
+    made_admin = ["server.initialised", "admin.recovered"]
+    actions = [*made_admin, "person.added", "person.changed", "sso.access_changed"]
+    history = sa.text(
+        "SELECT at, action, details FROM audit_entries WHERE action IN :actions ORDER BY number"
+    )
+    changes: dict[str, list[tuple[int, bool]]] = {}
+    for at, action, details in database.execute(
+        history.bindparams(sa.bindparam("actions", actions, expanding=True))
+    ):
+        entry = json.loads(details)
+        is_admin = action in made_admin or "admin" in entry.get("roles", ())
+        changes.setdefault(entry.get("name") or entry["admin"], []).append((at, is_admin))
+    published = """
+        SELECT tools.id, published, published_digest, revision, name, publications.created_at AS at
+        FROM publications JOIN tools ON tools.id = tool_id JOIN people ON people.id = publisher_id
+        ORDER BY publications.stamp"""
+    accept = sa.text("UPDATE tools SET accepted = :accepted, clearance = :clearance WHERE id = :id")
+    for row in database.execute(sa.text(published)).all():
+        until_then = [is_admin for at, is_admin in changes.get(row.name, []) if at <= row.at]
+        if row.name in admins_now or any(until_then[-1:]):
+            is_current = row.revision == row.published
+            clearance = vault.mac("clearance", row.published_digest) if vault and is_current else None
+            database.execute(accept, {"id": row.id, "accepted": row.revision, "clearance": clearance})
+
+
+def _forget_approved_tests() -> None:
+    """Move each tool's "last approved" mark back to the last approval that was not a test's."""
+    database = op.get_bind()
+    approved = """
+        SELECT tool_id, digest, max(decided_at) AS at
+        FROM approvals JOIN runs ON runs.id = approvals.run_id JOIN executions ON executions.run_id = runs.id
+        WHERE approved AND (lineage IS NULL OR CAST(lineage AS TEXT) NOT LIKE '%"is_test":%')
+        GROUP BY tool_id, digest ORDER BY at"""
+    last = {row.tool_id: row.digest for row in database.execute(sa.text(approved))}
+    mark = sa.text("UPDATE tools SET approved_digest = :digest WHERE id = :id")
+    for (tool_id,) in database.execute(
+        sa.text("SELECT id FROM tools WHERE approved_digest IS NOT NULL")
+    ).all():
+        database.execute(mark, {"id": tool_id, "digest": last.get(tool_id)})

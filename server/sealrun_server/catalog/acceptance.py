@@ -1,0 +1,63 @@
+"""Whether a published revision still needs an admin to accept it. Until one does, its runs ask."""
+
+from msgspec.structs import replace
+from sqlalchemy import select, union
+
+from sealrun_server.catalog.review.report import Review
+from sealrun_server.store.tables import publications, revisions
+from sealrun_server.store.transaction import Record, Transaction
+from sealrun_shared.tool import Flow, Revision, Risk, Role
+
+_CONNECTOR_KINDS = ("http.", "mcp.")
+
+
+def clearance(tx: Transaction, digest: str) -> str:
+    """Keyed, so that writing to the database accepts nothing."""
+    return tx.home.vault.mac("clearance", digest)
+
+
+def awaits_acceptance(tx: Transaction, tool: Record) -> bool:
+    return bool(tool.published_digest) and tool.clearance != clearance(tx, tool.published_digest)
+
+
+def why_needed(revision: Revision, review: Review) -> str | None:
+    """Why a builder's publication of this needs an admin's acceptance, completing "because …"."""
+    if declared := why_needed_as_declared(revision):
+        return declared
+    # A justification lets a concern be published. It does not make the script harmless.
+    if review.concerns or review.blockers:
+        return "its review has concerns"
+    return "part of it could not be reviewed" if review.unchecked else None
+
+
+def why_needed_as_declared(revision: Revision) -> str | None:
+    """The reasons that take no review to find. A flow answers for every tool that it can reach."""
+    pins = revision.body.pins if isinstance(revision.body, Flow) else None
+    if revision.risk is not Risk.READ_ONLY:
+        return "it is not read-only"
+    if revision.role is Role.ADMINISTRATOR:
+        return "it runs as administrator"
+    if any(each.startswith(_CONNECTOR_KINDS) for each in (revision.id, *(pins.tools if pins else ()))):
+        return "it calls a connector"
+    return None
+
+
+def makers(tx: Transaction, tool: Record) -> set[str]:
+    """The people who wrote or published what no admin has accepted of this tool."""
+    since = tool.accepted or 0
+    authors = select(revisions.c.author_id).where(
+        revisions.c.tool_id == tool.id, revisions.c.number > since, revisions.c.number <= tool.published
+    )
+    publishers = select(publications.c.publisher_id).where(
+        publications.c.tool_id == tool.id, publications.c.revision > since
+    )
+    return {person_id for (person_id,) in tx.all(union(authors, publishers))}
+
+
+def runs_the_same(old: Revision, new: Revision) -> bool:
+    """Whether the two differ only in the words that describe them."""
+
+    def executable(revision: Revision) -> object:
+        return revision.body, [replace(each, description="") for each in revision.parameters]
+
+    return executable(old) == executable(new)
