@@ -338,3 +338,11 @@ def test_writing_to_the_database_accepts_nothing(site, builder):
     site.sql("UPDATE tools SET accepted = published, clearance = :old WHERE id = :id", old=old, id=tool)
     assert rule(site, tool) == RULE
     assert "+echo mine" in site.api.get("awaiting-acceptance", tool=tool)["tools"][0]["changes"]
+
+
+def test_where_passkeys_are_required_a_token_accepts_nothing(own_site):
+    tool = publish(own_site.add_person("builder"), risk="low")
+    own_site.sql("""INSERT INTO organization (id, choices) VALUES (1, '{"passkey_approvals": true}')""")
+    for way in ("accept", "publish"):
+        refused("requires a passkey", own_site.api.post, "tools", tool, way, revision=1)
+    assert rule(own_site, tool) == RULE
