@@ -69,13 +69,9 @@ async def test_a_login_is_confirmed_used_replaced_and_ended(site, machine, brows
     second = Api(site.url, json.loads(machine.files())["plain_token"])
     assert machine.json("logout") == {"url": site.url, "token_ended": True}
     assert machine.files() == ""
-    for ended in (first, second):
+    for ended in (first, second, made):
         with pytest.raises(SealrunError, match="expired"):
             ended.get("me")
-    assert made.get("me")["name"] == person.name
-    person.request("DELETE", "tokens", listed["id"])
-    with pytest.raises(SealrunError, match="revoked"):
-        made.get("me")
 
 
 async def test_cancelling_or_confirming_at_another_address_keeps_nothing(site, machine, browser):

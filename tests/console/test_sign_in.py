@@ -301,8 +301,9 @@ async def test_a_password_or_cookie_alone_adds_no_passkey_and_loosens_nothing(ow
     await page.route("**/challenges/new-passkey", change_device)
     await add_passkey(page, "Spare key")
     await page.goto(f"/people?query={keyless.name}")
+    await press(page, "Reset sign-in")
     async with page.expect_response(lambda got: got.url.endswith("reset-sign-in") and got.ok) as got:
-        await press(page, "Reset sign-in")
+        await page.get_by_role("dialog").get_by_role("button", name="End").click()
     reset = await (await got.value).json()
     assert (reset["passkeys_removed"], reset["password_removed"]) == (1, True)
     await page.goto("/account")

@@ -82,6 +82,8 @@ RULES = {
     "GET /policy/rules": (ANYONE, None),
     "DELETE /policy/rules/{rule_id}": (ANYONE, None),
     "POST /invites": (ADMIN, {}),
+    "GET /invites": (ADMIN, None),
+    "DELETE /invites/{invite_id}": (ADMIN, None),
     "GET /devices": (ANYONE, None),
     "GET /devices/{name}": (ANYONE, None),
     "POST /device-owners": (ADMIN, {"file": "bmFtZSxvd25lcgphLGIK"}),

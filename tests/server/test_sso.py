@@ -5,6 +5,7 @@ import base64
 import html
 import json
 import re
+import time
 from urllib.parse import urlsplit
 
 import httpx2
@@ -25,10 +26,11 @@ from sealrun_server.home.vault import Vault
 from sealrun_server.store.database import Database
 from sealrun_shared.errors import Invalid, SealrunError
 from tests.support.installation import running_installation, unique
-from tests.support.oauth import App
+from tests.support.oauth import App, at_mcp, signed_in
 from tests.support.openid import new_key, scripted_provider, signed
 from tests.support.postgres import needs_postgres, running_cluster
 from tests.support.processes import wait_until
+from tests.support.simulated_device import SimulatedDevice
 
 MAPPING = {
     "sso_roles": {"Staff": ["member"], "IT": ["operator"], "Root": ["admin"]},
@@ -298,6 +300,56 @@ def test_only_a_definite_refusal_ends_grants_and_tokens_for_good(site, provider,
         ended = [each["details"].get("holder") for each in site.api.get("audit", action="token.revoked")]
         assert ended.count(ada.name) == (not outlive)
     assert everyone[0][0].belongings()() == [True] * 4
+
+
+@pytest.mark.parametrize("how", ["refused", "demoted"])
+def test_what_an_admin_made_for_others_is_suspended_with_them(site, provider, visitor, how):
+    ada, kept, other = visitor("Root", "Staff"), site.add_person(), site.add_person()
+    ada.sign_in()
+
+    def post(path, **body):
+        return signed_in(ada.http).post(f"/api/v1/{path}", json=body).json()
+
+    tokens = [post("tokens", name="a", person=each.name)["token"] for each in (kept, other)]
+    client, invite = post("clients", name=unique("client-"), owner=other.name), post("invites", uses=9)
+    console, password = (
+        httpx2.Client(base_url=site.url, trust_env=False),
+        {"password": "some unrelated words"},
+    )
+    console.post(
+        "/sign-in/link", json={"token": post("sign-in-links", person=kept.name)["url"].split("#")[1]}
+    )
+    signed_in(console).put("/account/password", json=password).raise_for_status()
+    grant = App(site).connect(console)["access_token"]
+
+    def working():
+        return [
+            *(works(site, each) for each in tokens),
+            *(at_mcp(site, each).is_success for each in (grant, client["token"])),
+            site.http("none").post("/sign-in/password", json={"name": kept.name, **password}).is_success,
+            SimulatedDevice(site.url).enrol(invite["invite"]).is_success,
+        ]
+
+    def leave():
+        if how == "refused":
+            provider.failures[ada.subject] = 400, {"error": "invalid_grant"}
+        else:
+            ada.claims["groups"] = ["Staff"]
+        wait_until(lambda: not works(site, tokens[1]))
+
+    leave()
+    assert working() == [False] * 6
+    assert "suspended" in site.http(tokens[0]).get("/api/v1/me").text
+    provider.failures.pop(ada.subject, None)
+    ada.claims["groups"] = ["Root"]
+    ada.sign_in()
+    assert working() == [True] * 6
+
+    leave()
+    change = {"disabled": True} if how == "refused" else {"roles": []}
+    site.api.request("PATCH", "people", ada.name, body=change, query={"keep": kept.name})
+    time.sleep(2 * MAPPING["sso_recheck_seconds"])
+    assert working() == [True, False, True, False, True, False]
 
 
 def test_an_outage_ends_access_after_the_hour_and_heals(site, provider, visitor):

@@ -13,10 +13,14 @@ from tests.support.installation import unique
 REDIRECT = "http://127.0.0.1:1/callback"
 
 
-def console_of(site, person):
+def console_of(site, person, of=None):
     http = httpx2.Client(base_url=site.url, verify=site.verify, trust_env=False, timeout=60)
-    token = person.post("sign-in-links")["url"].partition("#")[2]
+    token = person.post("sign-in-links", person=of)["url"].partition("#")[2]
     http.post("/sign-in/link", json={"token": token}).raise_for_status()
+    return signed_in(http)
+
+
+def signed_in(http):
     http.headers["X-CSRF-Token"] = re.search(r'csrf-token" content="(\w+)', http.get("/clients").text)[1]
     return http
 

@@ -7,9 +7,12 @@ from enum import StrEnum
 import msgspec
 from sqlalchemy import and_, bindparam, insert, or_, select
 
+from sealrun_server.access import origins
+from sealrun_server.access.origins import Kind
 from sealrun_server.access.people import person_proof
-from sealrun_server.access.principal import Principal
+from sealrun_server.access.principal import PersonRole, Principal
 from sealrun_server.access.scope import EVERYTHING, Scope
+from sealrun_server.store import tables
 from sealrun_server.store.tables import clients, credentials, people
 from sealrun_server.store.transaction import Record, Transaction, new_id
 from sealrun_shared.errors import Unauthenticated
@@ -36,6 +39,12 @@ _REMEDY = {
     Audience.API: "Send a person's API token as a bearer token. An AI client's token works for MCP only.",
     Audience.MCP: "Connect with OAuth, or send the token that `sealrun client add` printed as a bearer token.",
 }
+_KINDS = {
+    Audience.API: Kind.TOKEN,
+    Audience.CONSOLE: Kind.SESSION,
+    Audience.LINK: Kind.LINK,
+    Audience.LOGIN: Kind.CODE,
+}
 _PRINCIPAL = select(
     people.c.id.label("person_id"),
     people.c.name.label("person_name"),
@@ -53,14 +62,23 @@ _PRINCIPAL = select(
     clients.c.revoked_at.is_(None),
     or_(clients.c.id.is_(None), clients.c.expires_at > bindparam("now")),
 )
-_BY_TOKEN = (
-    _PRINCIPAL.add_columns(credentials.c.id, credentials.c.proof, credentials.c.expires_at)
+_SUSPENDED = select(tables.origins.c.id).where(tables.origins.c.suspended)
+_WITH_CREDENTIAL = (
+    _PRINCIPAL.add_columns(
+        *credentials.c["id", "token_hash", "proof", "expires_at"],
+        # An access token is named after its connection.
+        _SUSPENDED.where(tables.origins.c.id.in_([credentials.c.id, credentials.c.name, clients.c.id]))
+        .exists()
+        .label("suspended"),
+    )
     .select_from(credentials.join(people).outerjoin(clients, clients.c.id == credentials.c.client_id))
-    .where(credentials.c.token_hash == bindparam("token_hash"))
+    .where(or_(credentials.c.expires_at.is_(None), credentials.c.expires_at > bindparam("now")))
 )
+_BY_TOKEN = _WITH_CREDENTIAL.where(credentials.c.token_hash == bindparam("token_hash"))
+_BY_CREDENTIAL = _WITH_CREDENTIAL.where(credentials.c.id == bindparam("id"))
 _BY_IDS = _PRINCIPAL.select_from(
     people.outerjoin(clients, and_(clients.c.id == bindparam("client_id"), clients.c.owner_id == people.c.id))
-).where(people.c.id == bindparam("person_id"))
+).where(people.c.id == bindparam("person_id"), ~_SUSPENDED.filter_by(id=clients.c.id).exists())
 
 
 def issue_token(
@@ -71,13 +89,17 @@ def issue_token(
     audience: Audience = Audience.API,
     client_id: str | None = None,
     expires_at: int | None = None,
-    parent_id: str | None = None,
+    made_by: str | None = None,
     by_oauth: bool = False,
 ) -> tuple[str, str]:
-    """The credential's id, and its token."""
+    """The credential's id, and its token. A client's token has no origin of its own: it is the client's."""
     audience = Audience.MCP if client_id else audience
     token = (BY_OAUTH if by_oauth else audience) + secrets.token_urlsafe(32)
     credential_id, token_hash = new_id("tok"), token_digest(tx, token)
+    if not client_id:
+        origins.record(tx, credential_id, _KINDS[audience], person_id, name, made_by)
+        if latest := origins.end_of_token_behind(tx, made_by):
+            expires_at = min(expires_at or latest, latest)
     tx.execute(
         insert(credentials),
         id=credential_id,
@@ -86,7 +108,6 @@ def issue_token(
         client_id=client_id,
         name=name,
         audience=audience.value,
-        parent_id=parent_id,
         proof=tx.home.vault.mac("credential", token_hash, person_id, client_id, expires_at),
         created_at=tx.now,
         expires_at=expires_at,
@@ -101,35 +122,36 @@ def token_digest(tx: Transaction, token: str) -> str:
 
 
 def authenticate(tx: Transaction, token: str, audience: Audience) -> Principal:
-    token_hash = token_digest(tx, token)
-    row = tx.first(_BY_TOKEN, token_hash=token_hash, now=tx.now)
-    holds = (
-        row is not None
-        and token.startswith(audience)
-        and row.proof
-        == tx.home.vault.mac("credential", token_hash, row.person_id, row.client_id, row.expires_at)
-        and (row.expires_at is None or row.expires_at > tx.now)
-    )
-    principal = _principal(tx, row, row.id) if row and holds else None
+    row = tx.first(_BY_TOKEN, token_hash=token_digest(tx, token), now=tx.now)
+    principal = _holder(tx, row) if token.startswith(audience) else None
     if principal is None:
         raise Unauthenticated(f"The token is missing, expired, wrong or revoked. {_REMEDY[audience]}")
     return replace(principal, in_console=True) if audience is Audience.CONSOLE else principal
 
 
-def token_behind(tx: Transaction, principal: Principal) -> Record | None:
-    """The API token in use, or the one whose link began this session. What it led to ends with it."""
-    row = tx.first(select(credentials).filter_by(id=principal.credential_id))
-    if row is None:
-        raise Unauthenticated("Your token or session has just ended. Sign in again.")
-    if row.audience == Audience.API:
-        return row
-    return tx.first(select(credentials).filter_by(id=row.parent_id))
+def check_unchanged(tx: Transaction, principal: Principal) -> None:
+    """A request that was admitted just before its credential or a role was taken away must not go on."""
+    if principal.credential_id:
+        now = _holder(tx, tx.first(_BY_CREDENTIAL, id=principal.credential_id, now=tx.now))
+        if now is None or not principal.roles - {PersonRole.MEMBER} <= now.roles:
+            raise Unauthenticated("Your access has just ended or changed. Sign in again.")
 
 
 def current_principal(tx: Transaction, person_id: str, client_id: str | None) -> Principal | None:
     """The same caller as they stand now; None once their access has ended."""
     row = tx.first(_BY_IDS, person_id=person_id, client_id=client_id, now=tx.now)
     return _principal(tx, row) if row and row.client_id == client_id else None
+
+
+def _holder(tx: Transaction, row: Record | None) -> Principal | None:
+    mac = tx.home.vault.mac
+    if row is None or row.proof != mac(
+        "credential", row.token_hash, row.person_id, row.client_id, row.expires_at
+    ):
+        return None
+    if row.suspended:
+        raise Unauthenticated(origins.SUSPENDED)
+    return _principal(tx, row, row.id)
 
 
 def _principal(tx: Transaction, row: Record, credential_id: str | None = None) -> Principal | None:

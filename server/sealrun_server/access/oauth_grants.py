@@ -20,12 +20,12 @@ def end_connections(tx: Transaction, which: ColumnElement[bool]) -> None:
 
 def revoke_grants(tx: Transaction, which: ColumnElement[bool], why: str) -> None:
     for client in tx.all(LIVE_GRANTS.where(which)):
-        end_connections(tx, oauth_connections.c.client_id == client.id)
         end_client(tx, None, client, why)
 
 
 def end_client(tx: Transaction, actor: log.Actor | None, client: Record, why: str | None = None) -> None:
     """Revokes a client of any kind. Its name becomes free."""
+    end_connections(tx, oauth_connections.c.client_id == client.id)
     tx.execute(update(clients).filter_by(id=client.id).values(revoked_at=tx.now, name_key=None))
     log.record(tx, actor, "client.revoked", name=client.name, client_id=client.id, why=why)
 

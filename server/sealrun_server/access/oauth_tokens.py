@@ -13,6 +13,7 @@ from typing import Any
 
 from sqlalchemy import delete, select
 
+from sealrun_server.access import origins
 from sealrun_server.access.credentials import BY_OAUTH, Audience, current_principal, issue_token, token_digest
 from sealrun_server.access.oauth_apps import OAuthError
 from sealrun_server.access.oauth_grants import end_connections
@@ -49,21 +50,24 @@ def begin_connection(
     app_id: str,
     redirect_uri: str,
     challenge: str | None,
-    parent_id: str | None,
+    app_name: str,
+    made_by: str | None,
     ends_at: int | None,
 ) -> str:
     """Its code."""
     of_client = select(oauth_connections.c.id).filter_by(client_id=client_id)
     idlest = tx.all(of_client.order_by(oauth_connections.c.expires_at.desc()).offset(MOST_CONNECTIONS - 1))
     end_connections(tx, oauth_connections.c.id.in_([row.id for row in idlest]))
+    connection_id = new_id("con")
+    origins.record(tx, connection_id, origins.Kind.CONNECTION, person_id, app_name, made_by)
     row = {
-        "id": new_id("con"),
+        "id": connection_id,
         "person_id": person_id,
         "client_id": client_id,
         "app_id": app_id,
         "redirect_uri": redirect_uri,
         "challenge": challenge,
-        "parent_id": parent_id,
+        "parent_id": made_by,
         "ends_at": ends_at,
     }
     return _next_secret(tx, CODE, row)
@@ -105,6 +109,8 @@ def is_current(tx: Transaction, connection: Record, secret: str) -> bool:
 def renew(tx: Transaction, connection: Record) -> Tokens:
     if current_principal(tx, connection.person_id, connection.client_id) is None:
         raise OAuthError("invalid_grant", "The grant has expired or was revoked. Authorize the app again.")
+    if origins.is_suspended(tx, connection.id):
+        raise OAuthError("invalid_grant", origins.SUSPENDED)
     # The last access token stays, for calls that are under way.
     earlier = select(credentials.c.id).filter_by(client_id=connection.client_id, name=connection.id)
     stale = earlier.order_by(credentials.c.id.desc()).offset(1)
@@ -116,7 +122,6 @@ def renew(tx: Transaction, connection: Record) -> Tokens:
         connection.id,
         client_id=connection.client_id,
         expires_at=expires_at,
-        parent_id=connection.parent_id,
         by_oauth=True,
     )
     return Tokens(access, _next_secret(tx, REFRESH, connection._asdict()), (expires_at - tx.now) // 1000)

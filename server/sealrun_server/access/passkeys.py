@@ -13,6 +13,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
+from sealrun_server.access import origins
 from sealrun_server.access.principal import Principal
 from sealrun_server.home.settings import Settings
 from sealrun_server.store.tables import challenges, passkeys
@@ -56,10 +57,6 @@ def passkeys_of(tx: Transaction, person_id: str) -> list[Record]:
     return _genuine(tx, passkeys.c.person_id == person_id)
 
 
-def remove_passkeys(tx: Transaction, person_id: str) -> int:
-    return tx.execute(delete(passkeys).filter_by(person_id=person_id))
-
-
 def creation_options(tx: Transaction, principal: Principal) -> Options:
     import webauthn
     from webauthn.helpers import structs
@@ -97,6 +94,7 @@ def add_passkey(tx: Transaction, principal: Principal, name: str, answer: str) -
     passkey_id, credential_id = new_id("psk"), helpers.bytes_to_base64url(made.credential_id)
     if tx.first(select(passkeys.c.id).filter_by(credential_id=credential_id)):
         raise Conflict("That passkey is already registered. Use another.")
+    origins.record(tx, passkey_id, origins.Kind.PASSKEY, principal.person_id, name, principal.credential_id)
     tx.execute(
         insert(passkeys),
         id=passkey_id,

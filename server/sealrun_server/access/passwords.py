@@ -11,9 +11,10 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import delete, select
 
+from sealrun_server.access import origins
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import passwords
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.transaction import Transaction, new_id
 from sealrun_shared.errors import Invalid, RateLimited, Untrusted
 
 T = TypeVar("T")
@@ -65,13 +66,20 @@ def stored_hash(tx: Transaction, person_id: str) -> str | None:
     return None
 
 
-def store_hash(tx: Transaction, person_id: str, hashed: str) -> None:
+def id_of(tx: Transaction, person_id: str) -> str | None:
+    password_id: str | None = tx.scalar(select(passwords.c.id).filter_by(person_id=person_id))
+    return password_id
+
+
+def store_hash(tx: Transaction, person_id: str, hashed: str, made_by: str | None) -> None:
     sealed = tx.home.vault.encrypt(f"password of {person_id}", hashed.encode())
-    tx.upsert(passwords, [{"person_id": person_id, "sealed_hash": sealed}])
+    password_id = new_id("pwd")
+    origins.record(tx, password_id, origins.Kind.PASSWORD, person_id, "password", made_by)
+    tx.upsert(passwords, [{"person_id": person_id, "sealed_hash": sealed, "id": password_id}])
 
 
-def remove_password(tx: Transaction, person_id: str) -> bool:
-    return bool(tx.execute(delete(passwords).filter_by(person_id=person_id)))
+def remove_password(tx: Transaction, person_id: str) -> None:
+    tx.execute(delete(passwords).filter_by(person_id=person_id))
 
 
 def _normal(password: str) -> str:

@@ -5,10 +5,11 @@ from typing import Any
 
 from sqlalchemy import delete, insert, select, update
 
-from sealrun_server.access import people
+from sealrun_server.access import origins, people
 from sealrun_server.access.credentials import Audience
 from sealrun_server.access.oauth_grants import end_client, revoke_grants_of
 from sealrun_server.access.passwords import remove_password
+from sealrun_server.access.principal import PersonRole
 from sealrun_server.access.sessions import end_sessions
 from sealrun_server.access.sso_identity import Identity, NotAdmitted, Refused, account_key
 from sealrun_server.audit import log
@@ -72,6 +73,8 @@ def revoke_everything(tx: Transaction, person: Record) -> None:
     for token in tx.all(select(credentials).filter_by(person_id=person.id, audience=Audience.API)):
         log.record(tx, None, "token.revoked", token_id=token.id, holder=person.name, name=token.name, why=why)
     tx.execute(delete(credentials).filter_by(person_id=person.id))
+    if PersonRole.ADMIN in person.roles:
+        _suspend_made(tx, person, on=True)
 
 
 def admit(tx: Transaction, identity: Identity) -> Record:
@@ -136,6 +139,8 @@ def _apply(tx: Transaction, account: Record, roles: set[str], group_ids: set[str
     held = people.set_confirmed(
         tx, before, set(before.roles) - set(account.mapped_roles) | roles, until=until
     )
+    if PersonRole.ADMIN in (*before.roles, *held):
+        _suspend_made(tx, before, on=PersonRole.ADMIN not in held)
     theirs = group_members.c.person_id == before.id
     member_of = {row.group_id for row in tx.all(select(group_members).where(theirs))}
     joined, left = group_ids - member_of, (member_of & set(account.mapped_group_ids)) - group_ids
@@ -148,6 +153,13 @@ def _apply(tx: Transaction, account: Record, roles: set[str], group_ids: set[str
     if held != before.roles:
         end_sessions(tx, before.id)
     return True
+
+
+def _suspend_made(tx: Transaction, admin: Record, *, on: bool) -> None:
+    """Not ended: a provider refuses a leaver and a routine expiry alike, and nobody is there to say what to keep."""
+    # Whoever disabled them has said what stays.
+    if not admin.disabled and origins.suspend_made_by(tx, admin, on=on):
+        log.record(tx, None, "sso.made_suspended" if on else "sso.made_restored", name=admin.name)
 
 
 def _group_names(tx: Transaction, ids: set[str]) -> list[str]:

@@ -43,7 +43,7 @@ def create_invite(
 def find_invite(tx: Transaction, secret: str) -> Record:
     invite = tx.first(select(invites).where(invites.c.secret_hash == tx.home.vault.mac("invite", secret)))
     if invite is None:
-        raise Unauthenticated(f"This server did not issue that invite. {_ASK_AGAIN}")
+        raise Unauthenticated(f"This server did not issue that invite, or it was withdrawn. {_ASK_AGAIN}")
     return invite
 
 
@@ -61,7 +61,7 @@ def redeem(
     if invite.expires_at <= tx.now:
         raise Unauthenticated(f"The invite has expired. {_ASK_AGAIN}")
     if invite.uses_left < 1:
-        raise Unauthenticated(f"The invite has been used up or revoked. {_ASK_AGAIN}")
+        raise Unauthenticated(f"The invite has been used up. {_ASK_AGAIN}")
     replaced = (
         register.devices_by_id(tx, [invite.replaces_id])[invite.replaces_id] if invite.replaces_id else None
     )

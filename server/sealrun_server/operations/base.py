@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from sealrun_server.access.credentials import Audience, authenticate
+from sealrun_server.access.credentials import Audience, authenticate, check_unchanged
 from sealrun_server.access.organization import read_choices
 from sealrun_server.access.passkeys import PasskeyNeeded
 from sealrun_server.access.principal import Permission, Principal
@@ -35,6 +35,17 @@ Lifetime = Annotated[int, Field(ge=1, le=3660 * DAY_SECONDS, description="In sec
 
 class Input(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class Rehearsable(Input):
+    """An operation that is given one with `dry_run` does all its work, answers, and is then undone."""
+
+    dry_run: bool = Field(False, description="Only say what this would do")
+
+
+class _Rehearsed(Exception):
+    def __init__(self, result: Any) -> None:
+        self.result = result
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,12 @@ def operation(
             await require(caller, permission, function.__name__)
 
             def work(tx: Transaction) -> T:
+                # A run's caller is asked about again before it starts.
+                if permission is not Permission.USE_TOOLS:
+                    check_unchanged(tx, principal)
+                if any(isinstance(each, Rehearsable) and each.dry_run for each in args):
+                    # Nothing lasts, so nobody is asked for a passkey.
+                    raise _Rehearsed(function(tx, replace(principal, touched_passkey=True), *args, **kwargs))
                 needs_passkey = guarded and read_choices(tx).passkey_approvals
                 if needs_passkey and not (callable(harmless) and harmless(tx, *args, **kwargs)):
                     _require_touch(principal)
@@ -87,6 +104,8 @@ def operation(
             try:
                 run = database.write if writes else database.read
                 return await run(work)
+            except _Rehearsed as rehearsed:
+                return cast(T, rehearsed.result)
             except Denial as denial:
                 await database.write(functools.partial(record_denial, principal=principal, denial=denial))
                 raise denial.error from None

@@ -4,7 +4,9 @@ from datetime import datetime
 from functools import partial
 
 from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, delete, select, true
 
+from sealrun_server.access import origins
 from sealrun_server.access.people import find_person, names_of, person_or_none
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
@@ -14,13 +16,14 @@ from sealrun_server.home.tls import pinned_authority
 from sealrun_server.operations.base import DAY_SECONDS, Input, Name, moment, operation
 from sealrun_server.operations.devices import after_revoking
 from sealrun_server.operations.service import Service
-from sealrun_server.store.names import check_tags
+from sealrun_server.store import tables
+from sealrun_server.store.names import check_tags, name_key
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared import messages
 from sealrun_shared.envelope import Envelope, peek, unseal
-from sealrun_shared.errors import Forbidden, Invalid
+from sealrun_shared.errors import Forbidden, Invalid, NotFound
 from sealrun_shared.invite import Invite
-from sealrun_shared.text import visible
+from sealrun_shared.text import quoted, visible
 from sealrun_shared.tool import Platform
 
 _INSTALL = {
@@ -47,6 +50,18 @@ class IssuedInvite(BaseModel):
     install: dict[Platform, str] = Field(description="The line to paste, beside each platform's installer")
 
 
+class OpenInvite(BaseModel):
+    id: str
+    uses_left: int
+    expires_at: datetime
+    tags: list[str]
+    owner: str | None
+    any_owner: bool
+    replaces: str | None
+    made_by: str | None = Field(description="Null for an invite from before makers were recorded")
+    suspended: bool
+
+
 @operation(Permission.ADMINISTER, writes=True)
 def invite_device(tx: Transaction, principal: Principal, new: NewInvite) -> IssuedInvite:
     if new.replaces and new.uses > 1:
@@ -57,6 +72,8 @@ def invite_device(tx: Transaction, principal: Principal, new: NewInvite) -> Issu
     invite_id, secret = invites.create_invite(
         tx, new.uses, expires_at, check_tags(new.tags), owner_id, replaces_id, any_owner=new.any_owner
     )
+    name = f"for {new.uses} device{'s' if new.uses > 1 else ''}"
+    origins.record(tx, invite_id, origins.Kind.INVITE, None, name, principal.credential_id)
     log.record(tx, principal, "device.invited", invite=invite_id, **dict(new))
     settings = tx.home.settings
     invite = Invite(
@@ -67,6 +84,44 @@ def invite_device(tx: Transaction, principal: Principal, new: NewInvite) -> Issu
     return IssuedInvite(
         id=invite_id, invite=text, uses=new.uses, expires_at=moment(expires_at), install=install
     )
+
+
+@operation(Permission.ADMINISTER)
+def list_invites(tx: Transaction, _: Principal) -> list[OpenInvite]:
+    return _open_invites(tx, true())
+
+
+@operation(Permission.ADMINISTER, writes=True, harmless=True)
+def withdraw_invite(tx: Transaction, principal: Principal, invite_id: str) -> OpenInvite:
+    """The devices that it enrolled stay."""
+    found = _open_invites(tx, tables.invites.c.id == name_key(invite_id))
+    if not found:
+        raise NotFound(f"No open invite has the id {quoted(invite_id)}. See `sealrun device invites`.")
+    tx.execute(delete(tables.invites).filter_by(id=found[0].id))
+    log.record(tx, principal, "device.invite_withdrawn", invite=found[0].id, uses_left=found[0].uses_left)
+    return found[0]
+
+
+def _open_invites(tx: Transaction, which: ColumnElement[bool]) -> list[OpenInvite]:
+    invite = tables.invites.c
+    rows = tx.all(
+        select(
+            *invite["id", "uses_left", "expires_at", "tags", "any_owner"],
+            tables.people.c.name.label("owner"),
+            tables.devices.c.name.label("replaces"),
+            tables.origins.c.suspended,
+        )
+        .join(tables.origins, tables.origins.c.id == invite.id)
+        .outerjoin(tables.people, tables.people.c.id == invite.owner_id)
+        .outerjoin(tables.devices, tables.devices.c.id == invite.replaces_id)
+        .where(which, invite.uses_left > 0, invite.expires_at > tx.now)
+        .order_by(invite.id)
+    )
+    makers = origins.makers_of(tx, [row.id for row in rows])
+    return [
+        OpenInvite(**row._asdict() | {"expires_at": moment(row.expires_at), "made_by": makers.get(row.id)})
+        for row in rows
+    ]
 
 
 async def enrol_device(service: Service, body: bytes, address: str) -> messages.Enrolled:
@@ -83,6 +138,7 @@ def _enrol(tx: Transaction, enrolment: messages.Enrolment, address: str) -> mess
     device = invites.enrolled_with(tx, enrolment.public_key)
     if device is None:
         invite = invites.find_invite(tx, enrolment.secret)
+        origins.check_not_suspended(tx, invite.id)
         device, replaced = invites.redeem(tx, invite, enrolment, _first_owner(tx, invite, enrolment.owner))
         if replaced:
             after_revoking(tx, None, replaced)

@@ -66,6 +66,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
         "client_id": principal.client_id,
         "client_name": principal.client_name,
         "requester": principal.id,
+        "credential_id": principal.credential_id,
         "request_id": stored_request_id(tx, request.request_id),
         "fingerprint": plan.fingerprint,
         "rule": plan.decision.rule,

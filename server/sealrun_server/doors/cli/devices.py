@@ -49,7 +49,31 @@ def invite(
         "`make packages`, in Sealrun's source folder, builds those installers.\n",
         f"Where the device agent is already installed:\n\n  sealrun-agent enroll {issued['invite']}\n",
         f"It enrols {uses} device{'s' if uses > 1 else ''} until {issued['expires_at']}. Treat it as a password.",
+        f"To withdraw it: sealrun device withdraw-invite {issued['id']}",
     )
+
+
+@command(commands)
+def invites() -> None:
+    """List the invites that can still enrol a device."""
+    columns = (
+        "id",
+        "uses_left",
+        "expires_at",
+        "made_by",
+        "tags",
+        "owner",
+        "any_owner",
+        "replaces",
+        "suspended",
+    )
+    show_table(api().get("invites"), columns, empty="No open invites.")
+
+
+@command(commands, "withdraw-invite")
+def withdraw_invite(invite_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Stop an invite from enrolling any more devices. Those that it enrolled stay."""
+    show(api().request("DELETE", "invites", invite_id), "Withdrawn. The devices that it enrolled stay.")
 
 
 @command(commands, "list")

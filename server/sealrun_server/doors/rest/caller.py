@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from fastapi.security import HTTPBearer
 
 from sealrun_server.access.credentials import Audience
 from sealrun_server.doors.console import cookies
 from sealrun_server.doors.http import bearer_token
 from sealrun_server.operations import base
+from sealrun_server.operations.access import endings
 
 _DESCRIBED = Depends(HTTPBearer(auto_error=False, description="A person's API token"))
 
@@ -24,3 +25,4 @@ async def _sign_in(request: Request, _: Annotated[object, _DESCRIBED]) -> base.C
 
 
 Caller = Annotated[base.Caller, Depends(_sign_in)]
+Ending = Annotated[endings.Ending, Query()]

@@ -14,6 +14,16 @@ async def invite_device(caller: Caller, body: enrolment.NewInvite) -> enrolment.
     return await enrolment.invite_device(caller, body)
 
 
+@router.get("/invites")
+async def list_invites(caller: Caller) -> list[enrolment.OpenInvite]:
+    return await enrolment.list_invites(caller)
+
+
+@router.delete("/invites/{invite_id}")
+async def withdraw_invite(caller: Caller, invite_id: str) -> enrolment.OpenInvite:
+    return await enrolment.withdraw_invite(caller, invite_id)
+
+
 @router.get("/devices")
 async def list_devices(
     caller: Caller, wanted: Annotated[devices.DeviceFilter, Query()]

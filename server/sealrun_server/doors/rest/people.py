@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from sealrun_server.doors.rest.caller import Caller
-from sealrun_server.operations.access import account, groups, people, sessions
+from sealrun_server.doors.rest.caller import Caller, Ending
+from sealrun_server.operations.access import account, groups, people, sessions, tokens
 
 router = APIRouter(tags=["people"])
 
@@ -22,33 +22,35 @@ async def add_person(caller: Caller, body: people.NewPerson) -> people.Person:
 
 
 @router.patch("/people/{name}")
-async def change_person(caller: Caller, name: str, body: people.PersonChange) -> people.Person:
-    return await people.change_person(caller, name, body)
+async def change_person(
+    caller: Caller, name: str, body: people.PersonChange, ending: Ending
+) -> people.ChangedPerson:
+    return await people.change_person(caller, name, body, ending)
 
 
 @router.post("/people/{name}/reset-sign-in")
-async def reset_sign_in(caller: Caller, name: str) -> account.Reset:
-    return await account.reset_sign_in(caller, name)
+async def reset_sign_in(caller: Caller, name: str, ending: Ending) -> account.Reset:
+    return await account.reset_sign_in(caller, name, ending)
 
 
 @router.get("/tokens")
-async def list_tokens(caller: Caller) -> list[people.Token]:
-    return await people.list_tokens(caller)
+async def list_tokens(caller: Caller) -> list[tokens.Token]:
+    return await tokens.list_tokens(caller)
 
 
 @router.post("/tokens")
-async def create_token(caller: Caller, body: people.NewToken) -> people.IssuedToken:
-    return await people.create_token(caller, body)
+async def create_token(caller: Caller, body: tokens.NewToken) -> tokens.IssuedToken:
+    return await tokens.create_token(caller, body)
 
 
 @router.delete("/tokens/{token_id}")
-async def revoke_token(caller: Caller, token_id: str) -> people.Token:
-    return await people.revoke_token(caller, token_id)
+async def revoke_token(caller: Caller, token_id: str, ending: Ending) -> tokens.EndedToken:
+    return await tokens.revoke_token(caller, token_id, ending)
 
 
 @router.post("/tokens/{token_id}/expire")
-async def expire_token(caller: Caller, token_id: str) -> people.Token:
-    return await people.expire_token(caller, token_id)
+async def expire_token(caller: Caller, token_id: str) -> tokens.EndedToken:
+    return await tokens.expire_token(caller, token_id)
 
 
 @router.get("/groups")

@@ -1,23 +1,25 @@
 """A person's own password and passkeys, and an admin's reset of them."""
 
 from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import delete
 
-from sealrun_server.access import passkeys, passwords, sessions
+from sealrun_server.access import origins, passkeys, passwords, sessions
 from sealrun_server.access.organization import read_choices
+from sealrun_server.access.origins import Kind
 from sealrun_server.access.people import find_person, person_by_id
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
+from sealrun_server.operations.access.endings import Ended, Ending, retire, revoke
 from sealrun_server.operations.access.sign_in import Password
 from sealrun_server.operations.base import Caller, Input, Name, PasskeyAnswer, moment, operation
-from sealrun_server.store import tables
 from sealrun_server.store.names import check_name
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Forbidden, NotFound
 
 _RECENT_MINUTES = 15
+_KNOWN_OR_HELD = frozenset({Kind.PASSWORD, Kind.PASSKEY})
 
 
 class Passkey(BaseModel):
@@ -48,7 +50,7 @@ class NewPasskey(PasskeyName):
     passkey: PasskeyAnswer
 
 
-class Reset(BaseModel):
+class Reset(Ended):
     person: str
     passkeys_removed: int
     password_removed: bool
@@ -73,11 +75,11 @@ def show_account(tx: Transaction, principal: Principal) -> Account:
     )
 
 
-async def set_password(caller: Caller, new: NewPassword) -> None:
+async def set_password(caller: Caller, new: NewPassword) -> Ended:
     passwords.check_strength(new.password, caller.principal.person_name)
     # Also checked first, so that a refused request takes no place in the queue of hashes.
     await _begin_password(caller)
-    await _set_password(caller, await caller.service.hasher.hash(new.password))
+    return await _set_password(caller, await caller.service.hasher.hash(new.password))
 
 
 @operation(Permission.VIEW)
@@ -88,19 +90,28 @@ def _begin_password(tx: Transaction, principal: Principal) -> None:
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
-def _set_password(tx: Transaction, principal: Principal, hashed: str) -> None:
+def _set_password(tx: Transaction, principal: Principal, hashed: str) -> Ended:
     _check_present(tx, principal)
-    passwords.store_hash(tx, principal.person_id, hashed)
+
+    def spares(row: Record) -> bool:
+        return bool(row.id == principal.credential_id or row.person_id != principal.person_id)
+
+    earlier = origins.held_by(tx, principal.person_id, [Kind.PASSWORD])
+    ended = retire(tx, principal, earlier, "the password was changed", spares)
+    passwords.store_hash(tx, principal.person_id, hashed, principal.credential_id)
     sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
     log.record(tx, principal, "password.set")
+    return ended
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
-def remove_password(tx: Transaction, principal: Principal) -> None:
+def remove_password(tx: Transaction, principal: Principal, ending: Ending) -> Ended:
     _check_present(tx, principal)
-    if passwords.remove_password(tx, principal.person_id):
-        sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
-        log.record(tx, principal, "password.removed")
+    password_id = passwords.id_of(tx, principal.person_id)
+    if password_id is None:
+        return Ended()
+    log.record(tx, principal, "password.removed")
+    return _revoke_own(tx, principal, password_id, ending, "the password was removed")
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
@@ -130,35 +141,59 @@ def add_passkey(tx: Transaction, principal: Principal, new: NewPasskey) -> None:
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
-def remove_passkey(tx: Transaction, principal: Principal, passkey_id: str) -> None:
+def remove_passkey(tx: Transaction, principal: Principal, passkey_id: str, ending: Ending) -> Ended:
     held = {each.id: each for each in passkeys.passkeys_of(tx, principal.person_id)}
     if passkey_id not in held:
         raise NotFound("You have no such passkey. Reload the page.")
     if len(held) == 1 and read_choices(tx).passkey_approvals:
         raise Conflict("Approvals need a passkey here, and this is your last. Add another first.")
     _check_present(tx, principal)
-    tx.execute(delete(tables.passkeys).filter_by(id=passkey_id))
-    sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
     log.record(tx, principal, "passkey.removed", passkey_id=passkey_id, name=held[passkey_id].name)
+    return _revoke_own(tx, principal, passkey_id, ending, "a passkey was removed")
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def reset_sign_in(tx: Transaction, principal: Principal, name: str) -> Reset:
+def reset_sign_in(tx: Transaction, principal: Principal, name: str, ending: Ending) -> Reset:
     person = find_person(tx, name)
     if person.id == principal.person_id and read_choices(tx).passkey_approvals:
         raise Conflict("That would leave you without a passkey. Use your Account page, or ask another admin.")
-    return forget_sign_in(tx, principal, person)
+
+    def is_in_use(row: Record) -> bool:
+        """Whoever resets their own sign-in needs something to make the next link with."""
+        return bool(row.id == principal.credential_id and row.person_id == person.id)
+
+    ways_in = origins.held_by(tx, person.id, origins.BEARER | _KNOWN_OR_HELD)
+    roots = [row for row in ways_in if not is_in_use(row)]
+    ended = revoke(tx, principal, roots, ending, f"the sign-in of {person.name} was reset", is_in_use)
+    return _as_reset(tx, principal, person, ended)
 
 
-def forget_sign_in(tx: Transaction, admin: Principal | None, person: Record) -> Reset:
-    sessions.end_sessions(tx, person.id)
-    reset = Reset(
-        person=person.name,
-        passkeys_removed=passkeys.remove_passkeys(tx, person.id),
-        password_removed=passwords.remove_password(tx, person.id),
-    )
-    log.record(tx, admin, "person.sign_in_reset", name=person.name, **reset.model_dump(exclude={"person"}))
-    return reset
+def forget_sign_in(tx: Transaction, person: Record) -> Reset:
+    """From the server's machine, for an admin who is locked out. Nothing of other people's ends."""
+    ways_in = origins.held_by(tx, person.id, origins.BRIEF | _KNOWN_OR_HELD)
+    ended = retire(tx, None, ways_in, "the admin was recovered", lambda row: row.person_id != person.id)
+    return _as_reset(tx, None, person, ended)
+
+
+def _as_reset(tx: Transaction, admin: Principal | None, person: Record, ended: Ended) -> Reset:
+    kinds = [each.kind for each in ended.ended if each.person == person.name]
+    removed: dict[str, Any] = {
+        "passkeys_removed": kinds.count(Kind.PASSKEY),
+        "password_removed": Kind.PASSWORD in kinds,
+    }
+    log.record(tx, admin, "person.sign_in_reset", name=person.name, **removed)
+    return Reset(person=person.name, **removed, **dict(ended))
+
+
+def _revoke_own(tx: Transaction, principal: Principal, credential_id: str, ending: Ending, why: str) -> Ended:
+    def spares(row: Record) -> bool:
+        """The usual reason is that a newer way in has replaced it. Those are all listed on the same page."""
+        is_way_in = row.person_id == principal.person_id and row.kind in _KNOWN_OR_HELD
+        return bool(is_way_in or row.id == principal.credential_id)
+
+    ended = revoke(tx, principal, [origins.origin_of(tx, credential_id)], ending, why, spares)
+    sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
+    return ended
 
 
 def _uses_single_sign_on(tx: Transaction, principal: Principal) -> bool:

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from sealrun_server.access.credentials import Audience, authenticate, issue_token, token_behind
+from sealrun_server.access.credentials import Audience, authenticate, issue_token
 from sealrun_server.access.pkce import challenge_of
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.access.sessions import end_session, session_of
 from sealrun_server.audit import log
-from sealrun_server.operations.access.people import IssuedToken, NewToken, make_token
+from sealrun_server.operations.access.tokens import IssuedToken, NewToken, make_token
 from sealrun_server.operations.base import DAY_SECONDS, Input, operation
 from sealrun_server.operations.service import Service
 from sealrun_server.store.names import check_name
@@ -38,14 +38,13 @@ class Redemption(Input):
 
 @operation(Permission.VIEW, writes=True)
 def confirm_login(tx: Transaction, principal: Principal, asked: LoginRequest) -> Code:
-    parent = token_behind(tx, principal)
     code_id, secret = issue_token(
         tx,
         principal.person_id,
         check_name(f"login on {asked.machine}", "a token"),
         audience=Audience.LOGIN,
         expires_at=tx.now + _CODE_SECONDS * 1000,
-        parent_id=parent.id if parent else None,
+        made_by=principal.credential_id,
     )
     log.record(
         tx, principal, "person.login_confirmed", code_id=code_id, machine=asked.machine, seconds=asked.seconds

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, insert, select, update
 
+from sealrun_server.access import origins
 from sealrun_server.access.client_setup import App, Connection, Setup
 from sealrun_server.access.credentials import issue_token
 from sealrun_server.access.oauth_grants import end_client
@@ -95,6 +96,7 @@ def add_client(tx: Transaction, principal: Principal, new: NewClient) -> IssuedC
         created_at=tx.now,
         **terms,
     )
+    origins.record(tx, client_id, origins.Kind.CLIENT, owner.id, name, principal.credential_id)
     log.record(tx, principal, "client.added", name=name, client_id=client_id, owner=owner.name, **terms)
     token = issue_token(tx, owner.id, name, client_id=client_id)[1]
     connection, setup = _setup(tx, token)

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from sqlalchemy import insert, select, update
 
-from sealrun_server.access import oauth_redirects, oauth_tokens
-from sealrun_server.access.credentials import BY_OAUTH, Audience, authenticate, token_behind
+from sealrun_server.access import oauth_redirects, oauth_tokens, origins
+from sealrun_server.access.credentials import BY_OAUTH, Audience, authenticate
 from sealrun_server.access.oauth_apps import App, find_app, note_authorized
 from sealrun_server.access.oauth_grants import LIVE_GRANTS, end_connections
 from sealrun_server.access.oauth_redirects import THIS_COMPUTER, document_host
@@ -122,7 +122,7 @@ async def consent_with_token(service: Service, given: TokenConsent) -> Answer:
     def connect(tx: Transaction) -> Answer:
         holder, asking = authenticate(tx, token, Audience.MCP), _checked(tx, given.request, described)
         log.record(tx, holder, "oauth.connected", app=asking.app.name, redirect_uri=asking.redirect_uri)
-        return _with_code(tx, asking, holder.person_id, holder.id, holder.credential_id, None)
+        return _with_code(tx, asking, holder.person_id, holder.id, holder.id, None)
 
     return await service.database.write(connect)
 
@@ -165,6 +165,7 @@ def _consent(tx: Transaction, principal: Principal, given: Consent, described: A
         client_id, name = new_id("cli"), _free_name(tx, principal, asking.app)
         named = {"id": client_id, "name": name, "name_key": name_key(name)}
         tx.execute(insert(clients), **named, owner_id=principal.person_id, created_at=tx.now, **terms)
+        origins.record(tx, client_id, origins.Kind.GRANT, principal.person_id, name, principal.credential_id)
         tx.execute(
             insert(oauth_grants), client_id=client_id, app_key=asking.app_key, destination=asking.destination
         )
@@ -173,8 +174,7 @@ def _consent(tx: Transaction, principal: Principal, given: Consent, described: A
     log.record(tx, principal, "client.authorized", name=name, client_id=client_id, **about, **terms)
     if earlier:
         stop_disallowed(tx)
-    parent = token_behind(tx, principal)
-    return _with_code(tx, asking, principal.person_id, client_id, parent.id if parent else None, ends_at)
+    return _with_code(tx, asking, principal.person_id, client_id, principal.credential_id, ends_at)
 
 
 async def _described(service: Service, request: Authorization) -> App | None:
@@ -223,7 +223,7 @@ def _with_code(
     asking: Asking,
     person_id: str,
     client_id: str,
-    parent_id: str | None,
+    made_by: str | None,
     ends_at: int | None,
 ) -> Answer:
     note_authorized(tx, asking.app)
@@ -234,7 +234,8 @@ def _with_code(
         app_id=asking.app.id,
         redirect_uri=asking.redirect_uri,
         challenge=asking.request.code_challenge or None,
-        parent_id=parent_id,
+        app_name=asking.app.name,
+        made_by=made_by,
         ends_at=ends_at,
     )
     return Answer(redirect=asking.answer(code=code))

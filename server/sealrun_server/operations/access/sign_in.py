@@ -55,7 +55,7 @@ async def with_password(service: Service, attempt: PasswordAttempt, address: str
         is_local = person and person.confirmed_until is None
         if person and holds and is_local and (principal := current_principal(tx, person.id, None)):
             throttle.refund(tx, limits)
-            return sessions.start_session(tx, principal, "password", address)
+            return sessions.start_session(tx, principal, "password", address, passwords.id_of(tx, person.id))
         # An unknown name is left out, as it may be a password typed in the wrong field.
         _record_failure(tx, limits, method="password", address=address, name=person.name if person else None)
         return None
@@ -92,7 +92,7 @@ async def with_passkey(service: Service, attempt: PasskeyAttempt, address: str) 
             return refusal
         # The challenge and this answer.
         throttle.refund(tx, limits, 2)
-        return sessions.start_session(tx, principal, "passkey", address)
+        return sessions.start_session(tx, principal, "passkey", address, passkey.id)
 
     outcome = await service.database.write(judge)
     if isinstance(outcome, str):

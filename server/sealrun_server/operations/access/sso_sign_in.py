@@ -74,7 +74,7 @@ def _start(tx: Transaction, identity: Identity, refresh_token: str, asked_at: in
     if principal is None:
         raise Forbidden("Your account is disabled in Sealrun. Ask an admin to enable it.")
     throttle.refund(tx, throttle.sso_limits(tx, address))
-    return sessions.start_session(tx, principal, _METHOD, address)
+    return sessions.start_session(tx, principal, _METHOD, address, None)
 
 
 def _record_failure(tx: Transaction, identity: Identity | None, error: SealrunError, address: str) -> None:

@@ -69,19 +69,17 @@ class SsoWatch:
 def refuse(tx: Transaction, person_id: str, error: NotAdmitted) -> None:
     person = person_by_id(tx, person_id)
     tx.execute(update(sso_accounts).filter_by(person_id=person_id).values(problem=error.message))
-    if _suspend(tx, person, error.message):
-        stop_disallowed(tx)
+    _suspend(tx, person, error.message)
     # Also for someone whom an outage had already suspended.
     if isinstance(error, Refused):
         accounts.revoke_everything(tx, person)
+    stop_disallowed(tx)
 
 
-def _suspend(tx: Transaction, person: Record, why: str) -> bool:
-    if person.confirmed_until == SUSPENDED:
-        return False
-    accounts.suspend(tx, person.id)
-    log.record(tx, None, "sso.suspended", name=person.name, why=why)
-    return True
+def _suspend(tx: Transaction, person: Record, why: str) -> None:
+    if person.confirmed_until != SUSPENDED:
+        accounts.suspend(tx, person.id)
+        log.record(tx, None, "sso.suspended", name=person.name, why=why)
 
 
 def _due(tx: Transaction) -> list[Record]:

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from sqlalchemy import delete
+from sqlalchemy import select
 
-from sealrun_server.access import people, sso_accounts
+from sealrun_server.access import origins, people, sso_accounts
 from sealrun_server.access.credentials import FOLDER_TOKEN, issue_token
 from sealrun_server.access.organization import read_choices, write_choices
 from sealrun_server.access.principal import PersonRole
@@ -12,6 +12,7 @@ from sealrun_server.audit import log
 from sealrun_server.home.folder import Folder, write_private
 from sealrun_server.home.home import Home
 from sealrun_server.operations.access.account import Reset, forget_sign_in
+from sealrun_server.operations.access.endings import retire
 from sealrun_server.store.database import Database
 from sealrun_server.store.tables import credentials
 from sealrun_server.store.transaction import Transaction
@@ -35,14 +36,14 @@ def recover_admin(folder: Folder, name: str | None) -> tuple[str, Reset | None]:
         if person := people.person_or_none(tx, chosen):
             people.change_person(tx, person, [PersonRole.ADMIN], disabled=False)
         person_id = person.id if person else people.add_person(tx, chosen, [PersonRole.ADMIN])
-        tx.execute(delete(credentials).filter_by(client_id=None, name=FOLDER_TOKEN, expires_at=None))
+        _retire_folder_tokens(tx)
         token_id, token = issue_token(tx, person_id, FOLDER_TOKEN)
         log.record(tx, None, "admin.recovered", name=chosen, token_id=token_id)
         if not read_choices(tx).passkey_approvals:
             return chosen, token, None
         write_choices(tx, passkey_approvals=False)
         log.record(tx, None, "policy.changed", passkey_approvals=False)
-        return chosen, token, forget_sign_in(tx, None, people.find_person(tx, chosen))
+        return chosen, token, forget_sign_in(tx, people.find_person(tx, chosen))
 
     database = Database(Home(folder), before_commit=log.append_recorded)
     try:
@@ -51,3 +52,10 @@ def recover_admin(folder: Folder, name: str | None) -> tuple[str, Reset | None]:
         database.close()
     write_private(folder.admin_token, token.encode())
     return admin, reset
+
+
+def _retire_folder_tokens(tx: Transaction) -> None:
+    """The first one set everyone up, and losing it is no reason to lock them out."""
+    tokens = tx.all(select(credentials).filter_by(client_id=None, name=FOLDER_TOKEN, expires_at=None))
+    old, holders = [origins.origin_of(tx, each.id) for each in tokens], {each.person_id for each in tokens}
+    retire(tx, None, old, "the folder's token was replaced", lambda row: row.person_id not in holders)

@@ -17,6 +17,8 @@ people = Table(
     # A keyed digest of the id, name, roles, that flag and that time.
     required("proof", Text),
     required("created_at", BigInteger),
+    # The sign-on provider no longer confirms them as an admin, and nobody has decided about what they made.
+    flag("made_suspended"),
 )
 
 groups = Table(
@@ -82,6 +84,8 @@ passwords = Table(
     metadata,
     Column("person_id", Id, ForeignKey("people.id"), primary_key=True),
     required("sealed_hash", LargeBinary),
+    # New with each password.
+    required("id", Id, unique=True),
 )
 
 passkeys = Table(
@@ -125,10 +129,22 @@ credentials = Table(
     Column("client_id", Id, ForeignKey("clients.id")),
     required("name", Text),
     required("audience", Text),
-    # The API token that led to this one. Revoking a stolen token takes its offspring too.
-    Column("parent_id", Id, ForeignKey("credentials.id", ondelete="CASCADE"), index=True),
     # A keyed digest of the token's hash, whom it stands for, and until when.
     required("proof", Text),
     required("created_at", BigInteger),
     Column("expires_at", BigInteger),
+)
+
+# One for each credential of any kind, under its id: see access/origins.py.
+origins = Table(
+    "origins",
+    metadata,
+    Column("id", Id, primary_key=True),
+    required("kind", Text),
+    # Whom it stands for. Null for an invite.
+    Column("person_id", Id, ForeignKey("people.id"), index=True),
+    required("name", Text),
+    Column("made_by", Id, index=True),
+    flag("suspended"),
+    required("created_at", BigInteger),
 )

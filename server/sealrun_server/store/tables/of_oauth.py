@@ -39,8 +39,8 @@ oauth_connections = Table(
     required("redirect_uri", Text),
     Column("challenge", Text),
     required("token_hash", Text),
-    # The token that led to it, as for credentials.
-    Column("parent_id", Id, ForeignKey("credentials.id", ondelete="CASCADE"), index=True),
+    # What made it. `origins` has that too; here it is part of the proof.
+    Column("parent_id", Id),
     # Of its code or refresh token.
     required("expires_at", BigInteger, index=True),
     # As chosen at its own consent, since a later one may extend the grant. Null for a pasted token.

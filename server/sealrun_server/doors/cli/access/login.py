@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from sealrun_server.doors.cli.access import logins
+from sealrun_server.doors.cli.access.endings import listing
 from sealrun_server.doors.cli.access.logins import Kind, Login
 from sealrun_server.doors.cli.api import Api
 from sealrun_server.doors.cli.declaring import command, group
@@ -72,10 +73,11 @@ def login(
         with suppress(SealrunError):
             _end(new, token)
         raise
+    also_ended = ""
     if earlier:
         # The new login stands, whatever becomes of the old one.
         with suppress(SealrunError):
-            _end(earlier, token)
+            also_ended = _end(earlier, token)
         if kept.plain_token:
             with suppress(SealrunError):
                 logins.remove_from_keyring(earlier)
@@ -88,6 +90,7 @@ def login(
         f"No keyring is in use, so the token is in {file}, which only you can read."
         if file
         else "The token is in your keyring.",
+        f"\nThe earlier login has ended. {also_ended}" if also_ended else None,
     )
     for name in ("SEALRUN_TOKEN",) if client else ("SEALRUN_TOKEN", "SEALRUN_HOME"):
         if os.environ.get(name):
@@ -106,8 +109,7 @@ def logout(
     ended, note = False, "The token that you gave works until it expires or is revoked."
     if found.token_id:
         try:
-            _end(found, found.token())
-            ended, note = True, "Its token has ended."
+            ended, note = True, f"Its token has ended. {_end(found, found.token())}".strip()
         except SealrunError as error:
             note = (
                 f"Its token was not ended: {error.message}\nTo end it: sealrun token revoke {found.token_id}"
@@ -167,7 +169,9 @@ def _read_token(kind: Kind) -> str:
     return token
 
 
-def _end(login: Login, token: str) -> None:
-    """Expired, not revoked: revoking would also take the tokens that were made during the login."""
-    if login.token_id:
-        Api(login.url, token, login.authority).post("tokens", login.token_id, "expire")
+def _end(login: Login, token: str) -> str:
+    """Lists what ended with it. Expired, not revoked, which would also take clients, passwords and passkeys."""
+    if not login.token_id:
+        return ""
+    answer = Api(login.url, token, login.authority).post("tokens", login.token_id, "expire")
+    return listing(answer, "were made with it, and ended too")

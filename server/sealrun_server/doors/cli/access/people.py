@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sealrun_server.doors.cli.access.endings import Ending, takes_ending
 from sealrun_server.doors.cli.access.scopes import Scope, scope_line, takes_scope
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
@@ -45,17 +46,23 @@ def me() -> None:
 
 
 @command(people)
+@takes_ending
 def roles(
-    name: Name, held: Annotated[list[str], typer.Argument(metavar="ROLE...", help=f"{_ROLES}.")]
+    name: Name,
+    held: Annotated[list[str], typer.Argument(metavar="ROLE...", help=f"{_ROLES}.")],
+    ending: Ending,
 ) -> None:
-    """Replace a person's roles."""
-    _show_person(api().patch("people", name, roles=role_names(held)))
+    """Replace a person's roles. If they stop being an admin, what they made for other people ends."""
+    person = ending.send("PATCH", "people", name, body={"roles": role_names(held)})
+    ending.show(person, fields(person, _PERSON))
 
 
 @command(people)
-def disable(name: Name) -> None:
-    """Shut a person and their AI clients out, and cancel their runs that have not started."""
-    _show_person(api().patch("people", name, disabled=True))
+@takes_ending
+def disable(name: Name, ending: Ending) -> None:
+    """Shut a person and their AI clients out, and end what they made for other people."""
+    person = ending.send("PATCH", "people", name, body={"disabled": True})
+    ending.show(person, fields(person, _PERSON))
 
 
 @command(people)
@@ -65,10 +72,11 @@ def enable(name: Name) -> None:
 
 
 @command(people, "reset-sign-in")
-def reset_sign_in(name: Name) -> None:
-    """Remove a person's password and passkeys, and sign them out of the console."""
-    reset = api().post("people", name, "reset-sign-in")
-    show(
+@takes_ending
+def reset_sign_in(name: Name, ending: Ending) -> None:
+    """End a person's password, passkeys, sessions and tokens, and all that was made with them."""
+    reset = ending.send("POST", "people", name, "reset-sign-in")
+    ending.show(
         reset,
         f"{reset['person']} now has no password or passkey. Make a link with `sealrun console --person`.",
     )
@@ -120,19 +128,25 @@ def create_token(
     show(
         token,
         f"A token for {token['person']}, until {token['expires_at']}. It is shown only now:\n\n  {token['token']}",
+        "\nThat is sooner than asked: it ends with the token that made it. For a longer life, sign in to the "
+        "console with a password, a passkey or single sign-on, and make it there."
+        if token["shortened"]
+        else None,
     )
 
 
 @command(tokens, "list")
 def list_tokens() -> None:
     """List your tokens, or as an admin everyone's."""
-    show_table(api().get("tokens"), ("id", "person", "name", "expires_at"), empty="No tokens.")
+    columns = ("id", "person", "name", "made_by", "state", "expires_at")
+    show_table(api().get("tokens"), columns, empty="No tokens.")
 
 
 @command(tokens, "revoke")
-def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """Revoke a token."""
-    show(api().request("DELETE", "tokens", token_id), "Revoked.")
+@takes_ending
+def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], ending: Ending) -> None:
+    """Revoke a token, and all that was made with it."""
+    ending.show(ending.send("DELETE", "tokens", token_id), "Revoked.")
 
 
 def role_names(words: list[str] | None) -> list[str]:

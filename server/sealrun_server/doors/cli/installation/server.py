@@ -102,7 +102,8 @@ def recover_admin(
             "token_file": str(folder.admin_token),
             "reset": reset.model_dump() if reset else None,
         },
-        f"The CLI on this machine now acts as {admin}. The folder's earlier token is revoked.",
+        f"The CLI on this machine now acts as {admin}. The folder's earlier token has ended.\n"
+        "If it was stolen, end what was made with it too: `sealrun token revoke ID --dry-run` lists that.",
         f"passkey_approvals is now off. {admin} is signed out, and has no password or passkey any more.\n"
         "Sign in with `sealrun console`, add a passkey, and require passkeys again."
         if reset

@@ -9,7 +9,7 @@ from pydantic import Field
 from sealrun_server.doors.console import cookies
 from sealrun_server.doors.console.rendering import Visitor, query_as, render
 from sealrun_server.operations.access import cli_login
-from sealrun_server.operations.access.people import IssuedToken
+from sealrun_server.operations.access.tokens import IssuedToken
 
 router = APIRouter()
 

@@ -1,7 +1,8 @@
 from fastapi import APIRouter, Request, Response
 
+from sealrun_server.access.principal import Permission
 from sealrun_server.doors.console.rendering import Visitor, query_as, render
-from sealrun_server.operations import devices
+from sealrun_server.operations import devices, enrolment
 
 router = APIRouter()
 
@@ -11,9 +12,9 @@ _PAGE = 50
 @router.get("/devices")
 async def device_list(request: Request, caller: Visitor) -> Response:
     wanted = query_as(request, devices.DeviceFilter).model_copy(update={"limit": _PAGE})
-    return render(
-        request, caller, "devices.html", devices=await devices.list_devices(caller, wanted), wanted=wanted
-    )
+    found = await devices.list_devices(caller, wanted)
+    invites = await enrolment.list_invites(caller) if caller.principal.may(Permission.ADMINISTER) else []
+    return render(request, caller, "devices.html", devices=found, wanted=wanted, invites=invites)
 
 
 @router.get("/devices/{name}")

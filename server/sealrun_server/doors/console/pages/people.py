@@ -3,7 +3,7 @@ from fastapi import APIRouter, Request, Response
 from sealrun_server.access.principal import PersonRole
 from sealrun_server.doors.console.rendering import Visitor, render
 from sealrun_server.operations import policy
-from sealrun_server.operations.access import groups, people, sso
+from sealrun_server.operations.access import groups, people, sso, tokens
 from sealrun_server.store.names import name_key
 
 router = APIRouter()
@@ -16,12 +16,14 @@ async def people_page(request: Request, caller: Visitor, query: str = "") -> Res
     found = [
         person for person in await people.list_people(caller) if name_key(query) in name_key(person.name)
     ]
+    shown = {person.name for person in found[:_SHOWN]}
     return render(
         request,
         caller,
         "people.html",
         people=found[:_SHOWN],
         sso={each.name: each for each in await sso.list_people(caller)},
+        tokens=[each for each in await tokens.list_tokens(caller) if each.person in shown],
         provider=caller.service.home.settings.sso_issuer,
         total=len(found),
         query=query,

@@ -7,6 +7,7 @@
 // change) and data-result (the id of a <template>, shown with each [data-key] filled from the answer).
 // With data-edits (the values that the page shows), it sends only the fields that were edited, and under `seen` what
 // those were. The macro `seen` writes it.
+// data-ends marks a change that ends access: see endings.js.
 // An element with an id and data-live="SECONDS" is rendered again that often.
 
 export const beforeSend = [];
@@ -134,7 +135,8 @@ function showError(form, { message, code }) {
 
 async function send(form, submitter) {
   const { api: target, then, done, result, confirm: question } = form.dataset;
-  if (form.ariaBusy === "true" || (question && !confirm(question))) return;
+  const ends = "ends" in form.dataset;
+  if (form.ariaBusy === "true" || (question && !ends && !confirm(question))) return;
   form.querySelector(".form-error")?.remove();
   form.ariaBusy = "true";
   try {
@@ -146,7 +148,11 @@ async function send(form, submitter) {
       delete body[key];
       return encodeURIComponent(value);
     });
-    const answer = await api(method, filled, body);
+    const endings = ends && (await import("./endings.js"));
+    const kept = ends ? await endings.choose(method, filled, body, question) : "";
+    if (kept === null) return;
+    const answer = await api(method, filled + kept, body);
+    if (answer?.ended) (await import("./endings.js")).report(answer);
     if (done) toast(done);
     if (result) showResult(document.getElementById(result), answer);
     form.dispatchEvent(new CustomEvent("answered", { detail: answer, bubbles: true }));

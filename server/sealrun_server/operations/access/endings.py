@@ -1,0 +1,151 @@
+"""What every way of ending access shares: seeing the list first, keeping some of it, and saying what ended."""
+
+from collections.abc import Callable, Container, Sequence
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+
+from sealrun_server.access import endings, origins
+from sealrun_server.access.origins import Kind
+from sealrun_server.access.people import find_person, names_of
+from sealrun_server.access.principal import PersonRole, Principal
+from sealrun_server.audit import log
+from sealrun_server.operations.base import Name, Rehearsable, moment
+from sealrun_server.runs import recheck
+from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY
+from sealrun_server.runs.status import UNSTARTED
+from sealrun_server.store import tables
+from sealrun_server.store.names import name_key
+from sealrun_server.store.transaction import Record, Transaction
+from sealrun_shared.errors import Forbidden
+
+EVERYONE = "*"
+Spares = Callable[[Record], bool]
+
+
+class Ending(Rehearsable):
+    keep: list[Name] = Field(
+        [],
+        max_length=1000,
+        description="People whose credentials stay, single credentials by their ids, or * for everyone else's",
+    )
+
+
+class Credential(BaseModel):
+    id: str
+    kind: Kind
+    person: str | None = Field(description="Whom it stands for. An invite stands for nobody")
+    name: str
+    made_by: str | None
+    created_at: datetime
+    keepable: bool = Field(description="False for what was itself named, which ends whatever is kept")
+
+
+class Ended(BaseModel):
+    ended: list[Credential] = []
+    kept: list[Credential] = []
+
+
+def revoke(
+    tx: Transaction,
+    principal: Principal,
+    roots: Sequence[Record],
+    ending: Ending,
+    why: str,
+    spares: Spares = lambda _: False,
+) -> Ended:
+    """Ends those credentials, whatever is kept, and what they led to."""
+    holder_id = roots[0].person_id if roots else None
+    return _revoke(tx, principal, roots, origins.children(tx, roots), ending, why, spares, holder_id)
+
+
+def revoke_made_for_others(
+    tx: Transaction, principal: Principal, person: Record, ending: Ending, why: str
+) -> Ended:
+    made = origins.made_for_others(tx, person.id)
+    ended = _revoke(tx, principal, [], made, ending, why, lambda _: False, person.id)
+    # An admin has now decided about each.
+    origins.suspend_made_by(tx, person, on=False)
+    return ended
+
+
+def retire(
+    tx: Transaction, actor: Principal | None, roots: Sequence[Record], why: str, spares: Spares
+) -> Ended:
+    """For a routine end, such as a logout: only tokens, links and sessions go with it, and runs carry on."""
+    reached, _ = origins.descend(
+        tx, origins.children(tx, roots), lambda row: row.kind not in origins.BEARER or spares(row)
+    )
+    return Ended(ended=_described(tx, endings.end(tx, actor, _once([*roots, *reached]), why), ()))
+
+
+def _revoke(
+    tx: Transaction,
+    principal: Principal,
+    roots: Sequence[Record],
+    first: Sequence[Record],
+    ending: Ending,
+    why: str,
+    spares: Spares,
+    holder_id: str | None,
+) -> Ended:
+    is_kept, root_ids = _keeper(tx, principal, ending.keep, holder_id), {row.id for row in roots}
+    reached, stopped = origins.descend(
+        tx, first, lambda row: row.id not in root_ids and (spares(row) or is_kept(row))
+    )
+    gone = _once([*roots, *reached])
+    ended = endings.end(tx, principal, gone, why)
+    kept = endings.working(tx, origins.descend(tx, filter(is_kept, stopped))[0])
+    if kept:
+        log.record(tx, principal, "credential.kept", credential_ids=[row.id for row in kept], why=why)
+    _cancel_asked_with(tx, {row.id for row in gone})
+    recheck.stop_disallowed(tx)
+    return Ended(
+        ended=_described(tx, ended, {row.id for row in gone} - root_ids),
+        kept=_described(tx, kept, {row.id for row in kept}),
+    )
+
+
+def _cancel_asked_with(tx: Transaction, credential_ids: Container[str]) -> None:
+    """What those credentials asked for and has not started, and their flows, which would start more."""
+    runs, executions = tables.runs, tables.executions
+    asked = EXECUTIONS.join(runs, runs.c.id == executions.c.run_id).add_columns(runs.c.credential_id)
+    is_flow = executions.c.tool_id.startswith("flow.")
+    found = tx.all(asked.where(UNFINISHED_ONLY, executions.c.status.in_(UNSTARTED) | is_flow))
+    theirs = [each for each in found if each.credential_id in credential_ids]
+    recheck.cancel(tx, theirs, "the credential that asked for it was revoked")
+
+
+def _keeper(tx: Transaction, principal: Principal, keep: list[str], holder_id: str | None) -> Spares:
+    is_admin = principal.holds(PersonRole.ADMIN)
+    ids = {row.id for row in tx.all(select(tables.origins.c.id).where(tables.origins.c.id.in_(keep)))}
+    names = set(keep) - ids - {EVERYONE}
+    if not is_admin and set(map(name_key, names)) - {name_key(principal.person_name)}:
+        raise Forbidden("Only an admin chooses whether other people's credentials stay. Leave out `keep`.")
+    ids |= {find_person(tx, name).id for name in names}
+    # What someone made for others while they were an admin was kept by another admin's choice.
+    keeps_others = EVERYONE in keep or not is_admin
+    return lambda row: row.id in ids or row.person_id in ids or (keeps_others and row.person_id != holder_id)
+
+
+def _once(rows: Sequence[Record]) -> list[Record]:
+    return list({row.id: row for row in rows}.values())
+
+
+def _described(tx: Transaction, rows: Sequence[Record], keepable: Container[str]) -> list[Credential]:
+    holders = names_of(tx, [row.person_id for row in rows])
+    makers = origins.makers_of(tx, [row.id for row in rows])
+    described = [
+        Credential(
+            id=row.id,
+            kind=row.kind,
+            person=holders.get(row.person_id),
+            name=row.name,
+            made_by=makers.get(row.id),
+            created_at=moment(row.created_at),
+            keepable=row.id in keepable,
+        )
+        for row in rows
+    ]
+    return sorted(described, key=lambda each: (each.person or "", each.created_at))
