@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -310,6 +311,21 @@ def test_requests_under_way_leave_nothing_behind(site, way):
         way(office)
         list(minting)
     assert [each for each in site.api.get("tokens") if each["name"] == "race"] == []
+
+
+def test_a_request_that_is_waiting_gets_nothing_after_its_token_ends(site):
+    admin, device = site.add_person("admin"), enrolled_device(site)
+    run_id = site.submit(site.publish(), device, wait_for_device_seconds=600)["run_id"]
+    newest = admin.get("audit", "follow")["after"]
+    with ThreadPoolExecutor(2) as threads:
+        waiting = [
+            threads.submit(admin.get, "audit", "follow", after=newest, action="run", wait_seconds=30),
+            threads.submit(admin.get, "runs", run_id, wait_seconds=30),
+        ]
+        time.sleep(0.5)
+        site.api.request("DELETE", "tokens", own_token_id(admin))
+        site.api.post("runs", run_id, "cancel")
+    assert [each.exception().code for each in waiting] == ["unauthenticated"] * 2
 
 
 @pytest.mark.parametrize("seed", range(3))

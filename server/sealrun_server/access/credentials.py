@@ -130,11 +130,16 @@ def authenticate(tx: Transaction, token: str, audience: Audience) -> Principal:
 
 
 def check_unchanged(tx: Transaction, principal: Principal) -> None:
-    """A request that was admitted just before its credential or a role was taken away must not go on."""
-    if principal.credential_id:
+    """A request that was admitted before its credential or a role was taken away must not go on."""
+    if principal.credential_id is None:
+        return
+    if principal.is_client:
+        # Not by its token: an access token is renewed while a call waits.
+        now = current_principal(tx, principal.person_id, principal.client_id)
+    else:
         now = _holder(tx, tx.first(_BY_CREDENTIAL, id=principal.credential_id, now=tx.now))
-        if now is None or not principal.roles - {PersonRole.MEMBER} <= now.roles:
-            raise Unauthenticated("Your access has just ended or changed. Sign in again.")
+    if now is None or not (principal.is_client or principal.roles - {PersonRole.MEMBER} <= now.roles):
+        raise Unauthenticated("Your access has just ended or changed. Sign in again.")
 
 
 def current_principal(tx: Transaction, person_id: str, client_id: str | None) -> Principal | None:

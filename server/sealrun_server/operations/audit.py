@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -78,11 +77,10 @@ def list_entries(tx: Transaction, _: Principal, wanted: AuditPage) -> list[Audit
 
 async def follow_log(caller: Caller, wanted: AuditWait) -> AuditNews:
     """Waits for entries after a number, or from now on."""
-    await require(caller, Permission.ADMINISTER, "follow_log")
     service, give_up = caller.service, time.monotonic() + wanted.wait_seconds
     with service.database.wakeups.watch("audit") as appended:
         while True:
-            news = await service.database.read(partial(_news, wanted=wanted))
+            news = await _follow_log(caller, wanted)
             if news.entries or service.stopping or time.monotonic() >= give_up:
                 return news
             wanted = wanted.model_copy(update={"after": news.after})
@@ -94,15 +92,13 @@ async def follow_log(caller: Caller, wanted: AuditWait) -> AuditNews:
 
 async def export_log(caller: Caller, wanted: AuditFilter) -> AsyncIterator[list[AuditEntry]]:
     """Refuses at once. The pages then come one transaction at a time, so a slow reader holds nothing up."""
-    await require(caller, Permission.ADMINISTER, "export_log")
-    database = caller.service.database
 
     async def pages(rest: search.Search) -> AsyncIterator[list[AuditEntry]]:
-        while rows := await database.read(partial(search.find, search=rest, limit=_PAGE)):
+        while rows := await _page(caller, rest):
             yield [_entry(row) for row in rows]
             rest = replace(rest, after=rows[-1].number)
 
-    return pages(await database.read(partial(_prepare, wanted=wanted)))
+    return pages(await _export_log(caller, wanted))
 
 
 async def verify_log(caller: Caller) -> checkpoints.Verification:
@@ -112,7 +108,18 @@ async def verify_log(caller: Caller) -> checkpoints.Verification:
     )
 
 
-def _news(tx: Transaction, wanted: AuditWait) -> AuditNews:
+@operation(Permission.ADMINISTER)
+def _export_log(tx: Transaction, _: Principal, wanted: AuditFilter) -> search.Search:
+    return _prepare(tx, wanted)
+
+
+@operation(Permission.ADMINISTER)
+def _page(tx: Transaction, _: Principal, rest: search.Search) -> Sequence[Record]:
+    return search.find(tx, rest, _PAGE)
+
+
+@operation(Permission.ADMINISTER)
+def _follow_log(tx: Transaction, _: Principal, wanted: AuditWait) -> AuditNews:
     newest = log.head(tx)[0]
     if wanted.after is None:
         return AuditNews(entries=[], after=newest)

@@ -90,8 +90,8 @@ def operation(
             await require(caller, permission, function.__name__)
 
             def work(tx: Transaction) -> T:
-                # A run's caller is asked about again before it starts.
-                if permission is not Permission.USE_TOOLS:
+                # A client's run is spared this, as its caller is asked about again before it starts.
+                if not (principal.is_client and writes and permission is Permission.USE_TOOLS):
                     check_unchanged(tx, principal)
                 if any(isinstance(each, Rehearsable) and each.dry_run for each in args):
                     # Nothing lasts, so nobody is asked for a passkey.
