@@ -55,7 +55,7 @@ async def test_finding_and_governing_tools(site, page, open_as):
     await expect(page.get_by_role("link", name="On 1")).to_be_visible()
     assert site.api.get("tools", mild)["ai_access"]
 
-    for role, reason in (("builder", "Needs an admin"), ("member", "Needs a builder")):
+    for role, reason in (("builder", "Needs an admin"), ("approver", "Needs a builder")):
         other = await open_as(site.add_person(role))
         await other.goto("/tools")
         await expect(row(other, risky).get_by_role("switch")).to_be_disabled()

@@ -198,8 +198,9 @@ async def test_saving_from_an_idle_tab_spares_a_draft_changed_elsewhere(site, pa
 
 async def test_only_an_admin_accepts_a_risk_and_only_builders_edit(site, page, open_as):
     tool = site.api.post("tools", definition=definition("rm /tmp/never-run"))["id"]
-    member = await open_as(site.add_person("member"))
-    await opened(member, tool)
+    member = await open_as(site.add_person("approver"))
+    assert (await member.goto(f"/tools/{tool}")).status == 404
+    await opened(member, site.publish())
     await expect(field(member, "title")).to_be_disabled()
     await expect(member.locator("main").get_by_role("button")).to_have_count(0)
     await check_page(member, "editor-read-only")

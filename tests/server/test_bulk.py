@@ -93,7 +93,7 @@ def test_ai_access_in_bulk_follows_the_rules_for_one(server):
 
 def test_exports_import_as_unchanged(server):
     one, two = save(server, "echo 'é'"), save(server)
-    with server.http(server.add_person("member").token) as http:
+    with server.http(server.add_person("builder").token) as http:
         both = http.get("/api/v1/export/zip", params={"tool": [one, two]}).content
         single = http.get(f"/api/v1/tools/{one}/export").content
         everything = zipfile.ZipFile(io.BytesIO(http.get("/api/v1/export/zip").content))

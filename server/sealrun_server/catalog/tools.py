@@ -1,5 +1,6 @@
 """Finding tools, and saving and publishing their revisions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -32,12 +33,15 @@ def tool_or_none(tx: Transaction, tool_id: str) -> Record | None:
 def find_tool(tx: Transaction, tool_id: str) -> Record:
     tool = tool_or_none(tx, tool_id)
     if tool is None:
-        known = [row.id for row in tx.all(select(tools.c.id).order_by(tools.c.id))]
-        if variants := [each for each in known if each.partition(".")[2] == name_key(tool_id)]:
-            raise NotFound(f"There is no tool {quoted(tool_id)}. Give its whole id: {' or '.join(variants)}.")
-        remedy = did_you_mean(tool_id, known) or " `sealrun tool list` shows the catalog."
-        raise NotFound(f"There is no tool {quoted(tool_id)}.{remedy}")
+        raise no_such_tool(tool_id, [row.id for row in tx.all(select(tools.c.id).order_by(tools.c.id))])
     return tool
+
+
+def no_such_tool(tool_id: str, known: Sequence[str]) -> NotFound:
+    if variants := [each for each in known if each.partition(".")[2] == name_key(tool_id)]:
+        return NotFound(f"There is no tool {quoted(tool_id)}. Give its whole id: {' or '.join(variants)}.")
+    remedy = did_you_mean(tool_id, known) or " `sealrun tool list` shows those that you may see."
+    return NotFound(f"There is no tool {quoted(tool_id)}.{remedy}")
 
 
 def change_tool(tx: Transaction, tool_id: str, **values: Any) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy import Table, delete, or_, select
 
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.http_rules import check_header_name
+from sealrun_server.catalog.tools import change_tool
 from sealrun_server.connectors import wire
 from sealrun_server.connectors.openapi.options import read_options
 from sealrun_server.store.names import name_key
@@ -186,6 +187,17 @@ def remove(tx: Transaction, record: T) -> None:
         more = f" and {len(users) - 5} more" if len(users) > 5 else ""
         raise Conflict(f"{record.name} is in use by {', '.join(users[:5])}{more}. {remedy}")
     tx.execute(delete(_TABLES[type(record)]).filter_by(name=record.name))
+    if isinstance(record, Connector):
+        _end_acceptances(tx, record.name)
+
+
+def _end_acceptances(tx: Transaction, name: str) -> None:
+    """An archived tool that is brought back would call whichever connector has the name by then."""
+    archived = select(tools.c.id, tools.c.published_digest).where(tools.c.archived, tools.c.published > 0)
+    for tool in tx.all(archived):
+        body = outline(tx, tool.published_digest).body
+        if isinstance(body, HttpRequest | McpCall) and name_key(body.connector) == name:
+            change_tool(tx, tool.id, clearance=None)
 
 
 def check_fit(connector: Connector, provider: TokenProvider | None, call: HttpRequest | McpCall) -> None:

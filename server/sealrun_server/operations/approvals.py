@@ -17,7 +17,6 @@ from sealrun_server.audit import log
 from sealrun_server.catalog import yaml_text
 from sealrun_server.catalog.contents import load_revision, outline
 from sealrun_server.catalog.definition import to_definition
-from sealrun_server.catalog.diff import unified_diff
 from sealrun_server.operations.base import (
     DAY_SECONDS,
     Input,
@@ -35,12 +34,12 @@ from sealrun_server.runs.outcome import Page, approval_url
 from sealrun_server.runs.proofs import Proofs
 from sealrun_server.runs.records import executions_of, run_or_none
 from sealrun_server.runs.rules import add_rule, may_become_rule
+from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import Status
 from sealrun_server.store import tables
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import devices, executions, runs, tools
 from sealrun_server.store.transaction import Record, Transaction
-from sealrun_shared.arguments import with_defaults
 from sealrun_shared.errors import Conflict, Forbidden
 from sealrun_shared.text import visible
 from sealrun_shared.tool import Risk, Role
@@ -58,7 +57,8 @@ class Pending(BaseModel):
     devices: list[str] = Field(description="In a list of requests, only the first few")
     device_count: int
     arguments: dict[str, Any] = Field(
-        description="All that the script gets, with invisible characters spelt out. A secret reads '(hidden)'"
+        description="All that the script gets, with invisible characters spelt out. A secret reads '(hidden)', "
+        "and a fixed value that you may not see '(fixed)'"
     )
     requested_by: str
     step_of: list[str] = Field(description="The flows that this is a step of, outermost first")
@@ -101,10 +101,9 @@ class Approval(Answer):
 @operation(Permission.VIEW)
 def list_approvals(tx: Transaction, principal: Principal) -> list[Pending]:
     """The oldest requests that this person may answer."""
-    return [
-        _pending(tx, run, executions_of(tx, run.id, Status.AWAITING_APPROVAL))
-        for run in _answerable(tx, principal)
-    ]
+    sight = Sight(tx, principal)
+    asked = ((run, executions_of(tx, run.id, Status.AWAITING_APPROVAL)) for run in _answerable(tx, principal))
+    return [_pending(tx, sight.answering(run, waiting), run, waiting) for run, waiting in asked]
 
 
 @operation(Permission.VIEW)
@@ -147,10 +146,11 @@ def show_approval(tx: Transaction, principal: Principal, run_id: str) -> Pending
     proofs = Proofs(tx, run._mapping)
     for execution in waiting:
         proofs.check(execution)
-    scripts = [_script(tx, run, each) for each in {each.digest: each for each in waiting}.values()]
+    sight = Sight(tx, principal).answering(run, waiting)
+    scripts = [_script(tx, sight, run, each) for each in {each.digest: each for each in waiting}.values()]
     everywhere = {"devices": sorted(_device_names(run, waiting))}
     return PendingDetail.model_validate(
-        {**dict(_pending(tx, run, waiting)), **everywhere, "scripts": scripts}
+        {**dict(_pending(tx, sight, run, waiting)), **everywhere, "scripts": scripts}
     )
 
 
@@ -229,24 +229,26 @@ def _is_only_question(tx: Transaction, flow_run_id: str, step: Record) -> bool:
     return tx.first(others.limit(1)) is None
 
 
-def _script(tx: Transaction, run: Record, execution: Record) -> Script:
+def _script(tx: Transaction, sight: Sight, run: Record, execution: Record) -> Script:
     revision = load_revision(tx, execution.digest)
     approved = tx.scalar(select(tools.c.approved_digest).filter_by(id=execution.tool_id))
-    source = revision.script.source if revision.platform else yaml_text.dump(to_definition(revision))
+    source = (
+        revision.script.source if revision.platform else yaml_text.dump(to_definition(sight.shown(revision)))
+    )
     if revision.platform and revision.script.dependencies:
         source = f"{source.rstrip()}\n\n# Dependencies: {', '.join(revision.script.dependencies)}"
     return Script(
         title=visible(revision.guidance.title),
-        changes=approved and unified_diff(load_revision(tx, approved), revision),
+        changes=approved and sight.difference(load_revision(tx, approved), revision),
         tool=execution.tool_id,
         revision=execution.revision,
         role=revision.role,
-        arguments=_spelt_out(with_defaults(revision.parameters, run.arguments)),
+        arguments=_spelt_out(sight.values(run, revision)),
         source=visible(source, keep="\n\t"),
     )
 
 
-def _pending(tx: Transaction, run: Record, waiting: Sequence[Record]) -> Pending:
+def _pending(tx: Transaction, sight: Sight, run: Record, waiting: Sequence[Record]) -> Pending:
     revision = outline(tx, waiting[0].digest)
     roles = {outline(tx, digest).role for digest in {execution.digest for execution in waiting}}
     lineage, names = Lineage.of(run), _device_names(run, waiting)
@@ -259,7 +261,7 @@ def _pending(tx: Transaction, run: Record, waiting: Sequence[Record]) -> Pending
         step_of=[tool_id for tool_id, _ in lineage.flows],
         devices=names[:_DEVICES_LISTED],
         device_count=len(names),
-        arguments=_spelt_out(with_defaults(revision.parameters, run.arguments)),
+        arguments=_spelt_out(sight.values(run, revision)),
         requested_by=caller_label(run),
         reason=run.reason,
         rule=run.rule,

@@ -1,17 +1,21 @@
 """The state of things at a glance."""
 
 from datetime import date
+from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select, text
 
-from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.devices import register
 from sealrun_server.operations.base import moment, operation
 from sealrun_server.operations.devices import in_view
+from sealrun_server.runs.records import RAN_TO_AN_END
+from sealrun_server.runs.sight import Sight
+from sealrun_server.runs.status import Status
 from sealrun_server.runs.usage import DAY_MS
-from sealrun_server.store.tables import clients, devices, tools, usage
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.tables import clients, devices, executions, runs, tools, usage
+from sealrun_server.store.transaction import Transaction, lowest_id
 
 DAYS = 14
 
@@ -36,23 +40,40 @@ class Overview(BaseModel):
 def overview(tx: Transaction, principal: Principal) -> Overview:
     seen = select(func.count(), func.count(devices.c.link)).where(register.ACTIVE, in_view(tx, principal))
     [(device_count, online)] = tx.all(seen)
-    [(tool_count, open_to_ai)] = tx.all(
-        select(func.count(), func.count().filter(tools.c.ai_access)).where(tools.c.enabled)
-    )
+    sight, is_admin = Sight(tx, principal), principal.holds(PersonRole.ADMIN)
+    enabled = tx.all(select(tools.c.id, tools.c.ai_access).where(tools.c.enabled))
+    ai_access = [tool.ai_access for tool in enabled if sight.includes(tool.id)]
+    live_clients = select(clients.c.id).where(clients.c.revoked_at.is_(None))
+    their_clients = live_clients if is_admin else live_clients.filter_by(owner_id=principal.person_id)
     first = tx.now // DAY_MS - DAYS + 1
-    sums = select(usage.c.day, func.sum(usage.c.succeeded), func.sum(usage.c.finished)).where(
-        usage.c.day >= first
-    )
-    by_day = {day: (succeeded, finished) for day, succeeded, finished in tx.all(sums.group_by(usage.c.day))}
+    sums = _of_everyone(first) if is_admin else _of_person(principal.person_id, first)
+    by_day = {day: (succeeded, finished) for day, succeeded, finished in tx.all(sums)}
     counts = [(day, *by_day.get(day, (0, 0))) for day in range(first, first + DAYS)]
     return Overview(
         devices=device_count,
         online=online,
-        tools=tool_count,
-        open_to_ai=open_to_ai,
-        has_clients=tx.first(select(clients.c.id).where(clients.c.revoked_at.is_(None)).limit(1)) is not None,
+        tools=len(ai_access),
+        open_to_ai=sum(ai_access),
+        has_clients=tx.first(their_clients.limit(1)) is not None,
         days=[
             Day(day=moment(day * DAY_MS).date(), succeeded=good, failed=ended - good)
             for day, good, ended in counts
         ],
+    )
+
+
+def _of_everyone(first_day: int) -> Select[*tuple[Any, ...]]:
+    sums = select(usage.c.day, func.sum(usage.c.succeeded), func.sum(usage.c.finished))
+    return sums.where(usage.c.day >= first_day).group_by(usage.c.day)
+
+
+def _of_person(person_id: str, first_day: int) -> Select[*tuple[Any, ...]]:
+    """Their own and their clients' runs, which are those that they may see."""
+    day = (func.coalesce(runs.c.finished_at, runs.c.created_at) // DAY_MS).label("day")
+    return (
+        select(day, func.count().filter(executions.c.status == Status.SUCCEEDED), func.count())
+        .join_from(runs, executions)
+        .where(runs.c.person_id == person_id, runs.c.id >= lowest_id("run", first_day * DAY_MS))
+        .where(~runs.c.is_test, executions.c.status.in_(RAN_TO_AN_END))
+        .group_by(text("day"))
     )

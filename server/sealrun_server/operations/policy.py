@@ -25,9 +25,10 @@ from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY
 from sealrun_server.runs.rules import end_rules
+from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.submit import fingerprint_of
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import allow_rules, devices, executions, people, runs
+from sealrun_server.store.tables import allow_rules, clients, devices, executions, people, runs
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Conflict, Forbidden, NotFound
@@ -58,6 +59,7 @@ class Explanation(BaseModel):
 class AllowRule(BaseModel):
     id: str
     client: str
+    client_id: str
     tool: str
     revision: int
     device: str | None
@@ -100,7 +102,7 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
         return Explanation(
             tool=question.tool, caller=name, policy=Policy.DENY, rule="scope", why=why, confirmed_by=None
         )
-    judge, device = Judge(tx, subject), None
+    judge, sight, device = Judge(tx, subject), Sight(tx, principal), None
     if question.device:
         is_admin = principal.holds(PersonRole.ADMIN)
         device = (
@@ -109,12 +111,15 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
     fitting = [
         each.id
         for each in judge.named(question.tool)
-        if not device or each.id.startswith((device.platform, "flow."))
+        if (each.published or sight.sees_all)
+        and (not device or each.id.startswith((device.platform, "flow.")))
     ]
-    tool = find_tool(tx, min(fitting, default=question.tool))
+    # As with a refused run, a person who names a published tool is told why they may not run it.
+    tool = find_tool(tx, min(fitting)) if fitting else sight.find(question.tool)
     revision = outline(tx, tool.published_digest or tool.latest_digest)
     device_ids, fingerprint = [device.id] if device else [], None
-    if question.arguments is not None or not any(parameter.required for parameter in revision.parameters):
+    is_whole_call = question.arguments is not None or not any(each.required for each in revision.parameters)
+    if is_whole_call and sight.sees(tool):
         arguments = check_arguments(revision.parameters, question.arguments or {})
         fingerprint = fingerprint_of(tx, subject, tool.id, device_ids, arguments)
     contained = judge.containment(revision.risk, device_ids)
@@ -132,7 +137,8 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
 
 @operation(Permission.VIEW)
 def list_rules(tx: Transaction, principal: Principal) -> list[AllowRule]:
-    return [_rule(row) for row in tx.all(_rules(tx, principal))]
+    sight = Sight(tx, principal)
+    return [_rule(sight, row) for row in tx.all(_rules(tx, principal))]
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
@@ -142,7 +148,7 @@ def revoke_rule(tx: Transaction, principal: Principal, rule_id: str) -> AllowRul
         raise NotFound(f"There is no rule {quoted(rule_id)} of yours. See `sealrun policy rules`.")
     end_rules(tx, principal, allow_rules.c.id == row.id)
     recheck.stop_disallowed(tx, executions.c.tool_id == row.tool)
-    return _rule(row)
+    return _rule(Sight(tx, principal), row)
 
 
 def _subject(tx: Transaction, principal: Principal, question: Question) -> Principal | None:
@@ -163,19 +169,24 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
             *allow_rules.c["id", "expires_at"],
             allow_rules.c.tool_id.label("tool"),
             runs.c.client_name.label("client"),
-            runs.c.arguments,
+            *runs.c["client_id", "arguments", "lineage"],
             executions.c.revision,
             devices.c.name.label("device"),
             people.c.name.label("approver"),
         )
         .select_from(allow_rules.join(runs).join(executions).outerjoin(devices))
         .join(people, people.c.id == allow_rules.c.approver_id)
-        .where(allow_rules.c.expires_at > tx.now)
+        .join(clients, clients.c.id == runs.c.client_id)
+        # A revoked client's or device's rule allows nothing, and its name may be another's by now.
+        .where(
+            allow_rules.c.expires_at > tx.now, clients.c.revoked_at.is_(None), devices.c.revoked_at.is_(None)
+        )
         .order_by(allow_rules.c.id)
     )
     theirs = or_(allow_rules.c.approver_id == principal.person_id, runs.c.person_id == principal.person_id)
     return live if principal.holds(PersonRole.APPROVER) else live.where(theirs)
 
 
-def _rule(row: Record) -> AllowRule:
-    return AllowRule.model_validate(row._asdict() | {"expires_at": moment(row.expires_at)})
+def _rule(sight: Sight, row: Record) -> AllowRule:
+    derived = {"expires_at": moment(row.expires_at), "arguments": sight.arguments(row)}
+    return AllowRule.model_validate(row._asdict() | derived)

@@ -21,6 +21,7 @@ from sealrun_server.runs.lineage import Lineage, waiting_steps
 from sealrun_server.runs.outcome import Page, RunResult, run_result
 from sealrun_server.runs.records import executions_of, run_or_none
 from sealrun_server.runs.requests import Accepted, Request
+from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import approvals, devices, executions, people, runs
@@ -191,6 +192,7 @@ def describe_request(tx: Transaction, principal: Principal, run_id: str) -> Requ
     run = find_run(tx, principal, run_id)
     derived = {
         "run_id": run.id,
+        "arguments": Sight(tx, principal).arguments(run),
         "device_count": sum(run.counts.values()),
         "requested_by": caller_label(run),
         "answered_by": tx.scalar(select(people.c.name).join(approvals).where(approvals.c.run_id == run.id)),

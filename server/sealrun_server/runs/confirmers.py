@@ -54,6 +54,12 @@ class Confirmer:
         involved = {each.tool_id for each in waiting} | {tool_id for tool_id, _ in Lineage.of(run).flows}
         return any(self._principal.person_id in (self._unaccepted_makers(each) or ()) for each in involved)
 
+    def is_named_by(self, tool: Record) -> bool:
+        """Whether requests for this tool can come to them other than as a device's owner."""
+        if tool.confirmer in (None, OWNER, APPROVERS):
+            return self._principal.holds(PersonRole.APPROVER)
+        return tool.confirmer in self._groups
+
     def needs_second_person(self, run: Record) -> bool:
         is_own_high = run.risk == Risk.HIGH and run.person_id == self._principal.person_id
         return is_own_high and read_choices(self._tx).second_person_for_high

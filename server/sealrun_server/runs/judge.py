@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Select, and_, bindparam, case, or_, select
 
 from sealrun_server.access.groups import how_to_grant, person_scopes
 from sealrun_server.access.organization import Choices, read_choices
-from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.access.scope import Scope
 from sealrun_server.audit import log
 from sealrun_server.catalog.acceptance import awaits_acceptance
@@ -199,8 +199,35 @@ class Judge:
     @cached_property
     def platforms(self) -> list[Platform]:
         """Those of this caller's devices."""
-        usable = select(devices.c.id).where(self.usable_devices)
-        exist = self.tx.all(select(*(usable.filter_by(platform=each.value).exists() for each in Platform)))[0]
+        return self._platforms_of(self.usable_devices)
+
+    def has_device_for(self, revision: Revision) -> bool:
+        """Whether the person has a device for each script in it, in a scope that covers that script."""
+        if isinstance(revision.body, Flow) and revision.body.pins:
+            steps = [outline(self.tx, digest) for digest in revision.body.pins.tools.values()]
+            possible = {each.general_id for each in steps if self.has_device_for(each)}
+            return all(each.general_id in possible for each in steps)
+        return revision.platform is None or any(
+            revision.platform in platforms and scope.covers_tool(revision)
+            for scope, platforms in self._platforms_by_scope
+        )
+
+    def may_know(self, revision: Revision) -> bool:
+        """Of a tool that policy leaves open. A client is told of no tool that its owner cannot see."""
+        builds = not self.principal.roles.isdisjoint((PersonRole.BUILDER, PersonRole.ADMIN))
+        return builds or self.has_device_for(revision)
+
+    @cached_property
+    def _platforms_by_scope(self) -> list[tuple[Scope, list[Platform]]]:
+        person_id = self.principal.person_id
+        return [
+            (scope, self._platforms_of(and_(register.ACTIVE, scope.device_condition(person_id))))
+            for scope in self._person_scopes
+        ]
+
+    def _platforms_of(self, which: ColumnElement[bool]) -> list[Platform]:
+        chosen = select(devices.c.id).where(which)
+        exist = self.tx.all(select(*(chosen.filter_by(platform=each.value).exists() for each in Platform)))[0]
         return [platform for platform, has_one in zip(Platform, exist, strict=True) if has_one]
 
     def named(self, name: str) -> Sequence[Record]:
@@ -218,18 +245,21 @@ class Judge:
         ]
         if offers:
             return {offer.revision.platform: offer for offer in offers}
-        if judged and not self.principal.is_client:
-            raise self.denial(*judged[0])
-        # One answer for both, so that a client cannot map the tools that are closed to it.
-        error: SealrunError = NoSuchTool(
+        # A person who names a published tool is told why they may not run it, and so whom to ask.
+        told = [each for each in judged if each[0].published or self.principal.may(Permission.BUILD)]
+        if told and not self.principal.is_client:
+            raise self.denial(*told[0])
+        error = Paused() if self.is_paused else self.no_such_tool(name)
+        raise Denial(error, judged[0][1], judged[0][0].id) if judged else error
+
+    def no_such_tool(self, name: str) -> NoSuchTool:
+        """One answer for both, so that a client cannot map the tools that are closed to it."""
+        return NoSuchTool(
             f"Tool {quoted(name)} does not exist, or is denied to you by policy."
             + did_you_mean(name, (offer.tool.id for offer in self.offers()))
             + (" Use search_tools to see what you may run." if self.principal.is_client else "")
             + (_NAME_THE_CONNECTOR if self.principal.is_client and name.startswith(_MAY_CONNECT) else "")
         )
-        if self.is_paused:
-            error = Paused()
-        raise Denial(error, judged[0][1], judged[0][0].id) if judged else error
 
     def denial(self, tool: Record, decision: Decision, device: Record | None = None) -> Denial:
         error = Forbidden(f"Running {tool.id} is denied, because {decision.why}. An admin can change that.")
@@ -273,7 +303,9 @@ class Judge:
     def _offered(self, rows: Iterable[Record]) -> Iterator[Offer]:
         for tool in rows:
             if (decision := self.decide(tool)).policy is not Policy.DENY:
-                yield Offer(tool, outline(self.tx, tool.published_digest), decision)
+                revision = outline(self.tx, tool.published_digest)
+                if self.may_know(revision):
+                    yield Offer(tool, revision, decision)
 
     def _closed(
         self, tool: Record, revision: Revision | None, device: Record | None, is_step: bool

@@ -13,7 +13,7 @@ from sealrun_server.runs.usage import count_usage
 from sealrun_server.store.tables import devices, executions, runs
 from sealrun_server.store.transaction import Record, Transaction
 
-_RAN_TO_AN_END = (Status.SUCCEEDED, Status.FAILED, Status.TIMED_OUT)
+RAN_TO_AN_END = (Status.SUCCEEDED, Status.FAILED, Status.TIMED_OUT)
 _BULKY = ("stdout", "stderr", "signed_result")
 EXECUTION_COLUMNS = (*(c for c in executions.c if c.name not in _BULKY), devices.c.name.label("device_name"))
 EXECUTIONS = select(*EXECUTION_COLUMNS).join_from(executions, devices, isouter=True)
@@ -66,7 +66,7 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
         counts[execution.run_id].update({execution.status: -1})
         counts[execution.run_id].update({each.to.value: 1})
         _audit(tx, owners[execution.run_id], each)
-        if each.to in _RAN_TO_AN_END and not owners[execution.run_id].is_test:
+        if each.to in RAN_TO_AN_END and not owners[execution.run_id].is_test:
             duration_ms, succeeded = each.columns.get("duration_ms") or 0, int(each.to is Status.SUCCEEDED)
             used[execution.tool_id].update(finished=1, succeeded=succeeded, duration_ms=duration_ms)
         if execution.status == Status.AWAITING_APPROVAL:

@@ -12,7 +12,6 @@ from sealrun_server.catalog import drafts
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.assistant import conversation
 from sealrun_server.catalog.definition import parse_definition, publish_blockers, to_definition
-from sealrun_server.catalog.diff import unified_diff
 from sealrun_server.catalog.flows.pinning import pinned
 from sealrun_server.operations.base import (
     Caller,
@@ -26,6 +25,7 @@ from sealrun_server.operations.base import (
 )
 from sealrun_server.operations.catalog.tools import summary_of
 from sealrun_server.operations.changes import Change
+from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.trials import passed_digests
 from sealrun_server.store import tables
 from sealrun_server.store.names import name_key
@@ -148,16 +148,17 @@ def restore_revision(tx: Transaction, principal: Principal, tool_id: str, restor
 
 
 @operation(Permission.VIEW)
-def tool_history(tx: Transaction, _: Principal, tool_id: str) -> list[HistoryEntry]:
+def tool_history(tx: Transaction, principal: Principal, tool_id: str) -> list[HistoryEntry]:
     """Newest first."""
-    tool, person = catalog.find_tool(tx, tool_id), tables.people.c.name.label("person")
+    sight = Sight(tx, principal)
+    tool, person = sight.find(tool_id), tables.people.c.name.label("person")
     saved = select(tables.revisions, person).join(tables.people).where(tables.revisions.c.tool_id == tool.id)
     published = (
         select(tables.publications, person)
         .join(tables.people)
         .where(tables.publications.c.tool_id == tool.id)
     )
-    tested = passed_digests(tx, tool.id)
+    tested, numbers = passed_digests(tx, tool.id), set(sight.numbers(tool))
     entries = {
         row.number: HistoryEntry(
             revision=row.number,
@@ -165,12 +166,13 @@ def tool_history(tx: Transaction, _: Principal, tool_id: str) -> list[HistoryEnt
             author=row.person,
             notes=row.notes,
             created_at=moment(row.created_at),
-            latest=row.number == tool.latest,
+            latest=row.number == sight.latest(tool),
             published=row.number == tool.published,
             tested=row.digest in tested,
             publications=[],
         )
         for row in tx.all(saved.order_by(tables.revisions.c.number.desc()))
+        if row.number in numbers
     }
     for row in tx.all(published.order_by(tables.publications.c.stamp)):
         record = PublicationRecord(publisher=row.person, notes=row.notes, at=moment(row.created_at))
@@ -180,16 +182,15 @@ def tool_history(tx: Transaction, _: Principal, tool_id: str) -> list[HistoryEnt
 
 @operation(Permission.VIEW)
 def diff_revisions(
-    tx: Transaction, _: Principal, tool_id: str, old: int | None, new: int | None
+    tx: Transaction, principal: Principal, tool_id: str, old: int | None, new: int | None
 ) -> Difference:
     """By default, what publishing the latest would change; if it is published, what it changed."""
-    tool = catalog.find_tool(tx, tool_id)
-    new = new or tool.latest
-    old = old or (tool.published if tool.published and tool.published < new else new - 1) or None
-    before = catalog.revision_content(tx, tool, old) if old else None
-    return Difference(
-        id=tool.id, old=old, new=new, diff=unified_diff(before, catalog.revision_content(tx, tool, new))
-    )
+    sight = Sight(tx, principal)
+    tool = sight.find(tool_id)
+    new = new or sight.latest(tool)
+    previous = max((number for number in sight.numbers(tool) if number < new), default=None)
+    old = old or (tool.published if tool.published and tool.published < new else previous)
+    return Difference(id=tool.id, old=old, new=new, diff=sight.difference_between(tool, old, new))
 
 
 @operation(Permission.BUILD)

@@ -16,6 +16,7 @@ from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Name, operation
 from sealrun_server.operations.catalog.tools import ToolSummary, may_open_to_ai, summaries
 from sealrun_server.runs.policy import Policy
+from sealrun_server.runs.sight import Sight
 from sealrun_server.store.tables import tools
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.tool import Platform, Revision, Risk
@@ -97,7 +98,8 @@ def browse(tx: Transaction, principal: Principal, filters: Filters) -> Listing:
     # Archived tools are counted, but shown only when asked for.
     chosen["state"] = chosen["state"] or set(FACETS["state"]) - {"archived"}
     counts: dict[str, Counter[str]] = {facet: Counter() for facet in FACETS}
-    everything, matching = summaries(tx, archived=True), []
+    sight = Sight(tx, principal)
+    everything, matching = summaries(tx, sight, archived=True), []
     for tool in _search(tx, everything, filters.q):
         values = _facet_values(tool)
         missed = [facet for facet, wanted in chosen.items() if wanted and values[facet] not in wanted]
@@ -106,13 +108,12 @@ def browse(tx: Transaction, principal: Principal, filters: Filters) -> Listing:
         if len(missed) <= 1:
             for facet in missed or FACETS:
                 counts[facet][values[facet]] += 1
+    unpublished = _count_unpublished(tx) if sight.sees_all else 0
     page, pages = _page(filters.page, len(matching), PAGE)
     shown = matching[(page - 1) * PAGE : page * PAGE]
     rows = [Listed(tool, _state(tool), _obstacle(tx, principal, tool), _blocked(tx, tool)) for tool in shown]
     awaiting = sum(tool.awaits_acceptance and not tool.archived for tool in everything)
-    return Listing(
-        rows, len(matching), page, pages, counts, len(everything), _count_unpublished(tx), awaiting
-    )
+    return Listing(rows, len(matching), page, pages, counts, len(everything), unpublished, awaiting)
 
 
 @operation(Permission.BUILD)

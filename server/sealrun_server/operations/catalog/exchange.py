@@ -85,7 +85,7 @@ class FileStep(Step):
     path: str
 
 
-@operation(Permission.VIEW)
+@operation(Permission.BUILD)
 def export_tools(tx: Transaction, _: Principal, query: ExportQuery) -> list[Exported]:
     """Built-in tools are left out: imported, each would become a custom copy."""
     page = (
@@ -128,7 +128,7 @@ async def import_files(caller: Caller, given: FileImport) -> list[FileStep]:
     return [FileStep(**dict(step), path=path) for path, step in zip(paths, steps, strict=True)]
 
 
-@operation(Permission.VIEW)
+@operation(Permission.BUILD)
 def export_tool(tx: Transaction, _: Principal, tool_id: str) -> Exported:
     tool = catalog.find_tool(tx, tool_id)
     return Exported(id=tool.id, definition=to_definition(catalog.revision_content(tx, tool)))

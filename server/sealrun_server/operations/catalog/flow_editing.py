@@ -18,6 +18,7 @@ from sealrun_server.catalog.flows.steps import MOST_STEPS, read_steps, walk
 from sealrun_server.catalog.hint import stand_ins
 from sealrun_server.expressions import Fields
 from sealrun_server.operations.base import operation
+from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import flow_steps, runs, tools
 from sealrun_server.store.transaction import Transaction
@@ -25,7 +26,9 @@ from sealrun_shared.errors import Invalid
 from sealrun_shared.text import visible
 from sealrun_shared.tool import Parameter, Revision, Risk, Step, StepKind, ids_named
 
-_PUBLISHED = select(tools.c.published_digest).where(tools.c.published.is_not(None), ~tools.c.archived)
+_PUBLISHED = select(tools.c.id, tools.c.published_digest).where(
+    tools.c.published.is_not(None), ~tools.c.archived
+)
 _FIELDS_OFFERED, _FIELD_DEPTH, _NAME_CHARACTERS, _SAMPLE_BYTES = 60, 4, 100, 100_000
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ABOUT = {"device": "The name of the call's device", "index": "The item's place in the list, from 0"}
@@ -54,9 +57,10 @@ class FlowOutline:
 
 
 @operation(Permission.VIEW)
-def callable_tools(tx: Transaction, _: Principal) -> dict[str, str]:
+def callable_tools(tx: Transaction, principal: Principal) -> dict[str, str]:
     """The name that a step gives each published tool, with its summary."""
-    published = (outline(tx, digest) for (digest,) in tx.all(_PUBLISHED))
+    sight = Sight(tx, principal)
+    published = (outline(tx, row.published_digest) for row in tx.all(_PUBLISHED) if sight.includes(row.id))
     return dict(sorted({each.general_id: each.guidance.summary for each in published}.items()))
 
 
@@ -69,7 +73,8 @@ def flow_outline(tx: Transaction, principal: Principal, definition: Mapping[str,
         if isinstance(each.get("name"), str) and _PLAIN_NAME.fullmatch(each["name"])
     ]
     by_key = {step.key: step for step, _ in islice(walk(steps), MOST_STEPS)}
-    variants = {name: _variants(tx, name) for name in {step.tool for step in by_key.values()}}
+    sight = Sight(tx, principal)
+    variants = {name: _variants(tx, sight, name) for name in {step.tool for step in by_key.values()}}
     tested = _last_outputs(tx, principal, f"flow.custom.{definition.get('suffix')}", by_key)
 
     variables = {f"input.{each.name}": {f"input.{each.name}": each.description} for each in parameters}
@@ -108,8 +113,9 @@ def _entries(definition: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
     return [each for each in given[:MOST_STEPS] if isinstance(each, dict)] if isinstance(given, list) else []
 
 
-def _variants(tx: Transaction, name: str) -> list[Revision]:
-    return [outline(tx, digest) for (digest,) in tx.all(_PUBLISHED.where(tools.c.id.in_(ids_named(name))))]
+def _variants(tx: Transaction, sight: Sight, name: str) -> list[Revision]:
+    found = tx.all(_PUBLISHED.where(tools.c.id.in_(ids_named(name))))
+    return [outline(tx, row.published_digest) for row in found if sight.includes(row.id)]
 
 
 def _called(variants: Sequence[Revision]) -> Called:

@@ -11,8 +11,10 @@ from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.builtins import library_edition, read_library
+from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Caller, Input, operation, require
+from sealrun_server.runs.sight import Sight
 from sealrun_server.store.database import Database
 from sealrun_server.store.tables import library_editions, tools
 from sealrun_server.store.transaction import Record, Transaction
@@ -105,8 +107,13 @@ _install_library = operation(Permission.ADMINISTER, writes=True)(install)
 
 
 @operation(Permission.VIEW)
-def _list(tx: Transaction, _: Principal, library: Sequence[Revision]) -> list[LibraryTool]:
-    return [_state(revision, catalog.tool_or_none(tx, revision.id)) for revision in library]
+def _list(tx: Transaction, principal: Principal, library: Sequence[Revision]) -> list[LibraryTool]:
+    sight, installed = Sight(tx, principal), [(each, catalog.tool_or_none(tx, each.id)) for each in library]
+    if sight.sees_all:
+        return [_state(revision, tool) for revision, tool in installed]
+    return [
+        _current(outline(tx, tool.published_digest)) for _, tool in installed if tool and sight.sees(tool)
+    ]
 
 
 def _store(
@@ -119,10 +126,12 @@ def _store(
         log.record(tx, principal, "tool.saved", tool=revision.id, revision=number, notes=_NOTES)
 
 
+def _current(revision: Revision) -> LibraryTool:
+    return LibraryTool(id=revision.id, summary=revision.guidance.summary, risk=revision.risk, state="current")
+
+
 def _state(revision: Revision, tool: Record | None, *, is_new: bool = False) -> LibraryTool:
-    listed = LibraryTool(
-        id=revision.id, summary=revision.guidance.summary, risk=revision.risk, state="current"
-    )
+    listed = _current(revision)
     if tool is None:
         listed.state = "not installed"
     elif tool.archived:

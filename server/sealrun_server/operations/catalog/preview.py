@@ -23,6 +23,7 @@ from sealrun_server.operations.catalog.flow_editing import FlowOutline, flow_out
 from sealrun_server.operations.catalog.publishing import content_blockers, may_change, risk_reason
 from sealrun_server.operations.catalog.tools import (
     ToolSummary,
+    as_seen,
     flow_advice,
     may_offer,
     may_open_to_ai,
@@ -33,6 +34,7 @@ from sealrun_server.operations.discovery import ToolDescription, describe_revisi
 from sealrun_server.runs import trials
 from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.policy import Policy, Situation, decide
+from sealrun_server.runs.sight import Sight
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import devices, groups
 from sealrun_server.store.transaction import Record, Transaction
@@ -115,12 +117,14 @@ def open_work(tx: Transaction, principal: Principal, key: str) -> Work:
 
 @operation(Permission.VIEW)
 def governance(tx: Transaction, principal: Principal, tool_id: str) -> Governance:
-    tool = catalog.find_tool(tx, tool_id)
-    summary, governs = summary_of(tx, tool.id), principal.may(Permission.ADMINISTER)
+    sight = Sight(tx, principal)
+    tool = sight.find(tool_id)
+    summary, governs = as_seen(sight, summary_of(tx, tool.id)), principal.may(Permission.ADMINISTER)
     listed = select(groups.c.id, groups.c.name).order_by(groups.c.name_key)
     names = {group.id: group.name for group in tx.all(listed)} if governs else {}
     published = outline(tx, tool.published_digest) if tool.published else None
-    latest = pinned(tx, outline(tx, tool.latest_digest))
+    saved = outline(tx, tool.latest_digest if sight.sees_all else tool.published_digest)
+    latest = pinned(tx, saved)
     return Governance(
         tool=summary,
         policy=_own_policy(tool),
@@ -133,7 +137,7 @@ def governance(tx: Transaction, principal: Principal, tool_id: str) -> Governanc
         blocked=why_blocked(tx, published) if published else None,
         closed_to_ai=closed_to_ai(published) if published else None,
         latest_closed_to_ai=closed_to_ai(latest),
-        pins_are_stale=latest != outline(tx, tool.latest_digest),
+        pins_are_stale=latest != saved,
     )
 
 
@@ -159,7 +163,8 @@ def _preview(tx: Transaction, principal: Principal, key: str) -> Preview:
     preview = Preview(work)
     if work.kind == "flow":
         preview.flow = flow_outline(tx, principal, work.definition)
-    latest = catalog.revision_content(tx, tool) if tool else None
+    sight = Sight(tx, principal)
+    latest = sight.content(tool) if tool else None
     if tool and latest and work.base != work.latest:
         started = catalog.revision_content(tx, tool, work.base) if 0 < work.base < work.latest else None
         preview.missed = unified_diff(started, latest)
@@ -183,7 +188,8 @@ def _preview(tx: Transaction, principal: Principal, key: str) -> Preview:
         preview.problems = error.message.split("\n")
         return preview
     revision = pinned(tx, revision)
-    digest = digest_of(encode_revision(revision))
+    # Without its fixed values, the published revision would pass for another.
+    digest = tool.published_digest if tool and not sight.sees_all else digest_of(encode_revision(revision))
     if tool and tool.published_digest == digest:
         waits = acceptance.awaits_acceptance(tx, tool)
     else:
@@ -194,7 +200,7 @@ def _preview(tx: Transaction, principal: Principal, key: str) -> Preview:
     preview.advice = flow_advice(tx, revision)
     preview.described = describe_revision(revision, work.latest, decision, list(revision.platforms))
     preview.tested = digest in trials.passed_digests(tx, revision.id)
-    preview.risk_reason = risk_reason(tx, digest)
+    preview.risk_reason = risk_reason(tx, digest) if sight.sees_all else None
     if principal.may(Permission.BUILD) and revision.platform:
         preview.test_devices = [device.name for device in trials.test_devices(tx, revision)]
     elif principal.may(Permission.BUILD) and revision.platforms:
@@ -219,8 +225,10 @@ def _work(tx: Transaction, principal: Principal, key: str) -> Work:
         )
     if key == drafts.NEW:
         return Work(key, dict(_BLANK), 0, 0, None, builtin, editable)
-    definition = to_definition(catalog.revision_content(tx, catalog.find_tool(tx, key)))
-    return Work(key, definition, latest, latest, None, builtin, editable)
+    sight = Sight(tx, principal)
+    tool = sight.find(key)
+    latest = sight.latest(tool)
+    return Work(key, to_definition(sight.content(tool)), latest, latest, None, builtin, editable)
 
 
 def _own_policy(tool: Record | None) -> Policy | None:

@@ -15,6 +15,7 @@ from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked, why_
 from sealrun_server.operations.base import operation
 from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.policy import Policy, Situation, decide
+from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.usage import TOTAL
 from sealrun_server.store.tables import (
     USAGE_COUNTERS,
@@ -63,7 +64,7 @@ class ToolSummary(BaseModel):
     kind: str
     platform: Platform | None = Field(description="Of a script")
     risk: Risk | None = Field(description="Of the published revision, or else the latest")
-    latest: int
+    latest: int = Field(description="The newest revision that you may see")
     published: int | None
     awaits_acceptance: bool = Field(
         description="Every run asks until an admin accepts the published revision"
@@ -93,17 +94,18 @@ class ToolDetail(ToolSummary):
 
 
 @operation(Permission.VIEW)
-def list_tools(tx: Transaction, _: Principal, *, archived: bool) -> list[ToolSummary]:
-    return summaries(tx, archived=archived)
+def list_tools(tx: Transaction, principal: Principal, *, archived: bool) -> list[ToolSummary]:
+    return summaries(tx, Sight(tx, principal), archived=archived)
 
 
 @operation(Permission.VIEW)
-def show_tool(tx: Transaction, _: Principal, tool_id: str, number: int | None) -> ToolDetail:
-    tool = catalog.find_tool(tx, tool_id)
-    revision, summary = catalog.revision_content(tx, tool, number), summary_of(tx, tool.id)
+def show_tool(tx: Transaction, principal: Principal, tool_id: str, number: int | None) -> ToolDetail:
+    sight = Sight(tx, principal)
+    tool = sight.find(tool_id)
+    revision, summary = sight.content(tool, number), as_seen(sight, summary_of(tx, tool.id))
     return ToolDetail(
         **dict(summary),
-        revision=number or tool.latest,
+        revision=number or summary.latest,
         definition=to_definition(revision),
         blockers=publish_blockers(revision),
         confirmed_by=describe_confirmer(tx, tool, summary.risk),
@@ -133,10 +135,15 @@ def may_offer(principal: Principal, revision: Revision) -> bool:
     )
 
 
-def summaries(tx: Transaction, *, archived: bool) -> list[ToolSummary]:
-    return [
-        _summary(tx, row) for row in tx.all(_SUMMARIES if archived else _SUMMARIES.where(~tools.c.archived))
-    ]
+def summaries(tx: Transaction, sight: Sight, *, archived: bool) -> list[ToolSummary]:
+    rows = tx.all(_SUMMARIES if archived else _SUMMARIES.where(~tools.c.archived))
+    return [as_seen(sight, _summary(tx, row)) for row in rows if sight.includes(row.id)]
+
+
+def as_seen(sight: Sight, summary: ToolSummary) -> ToolSummary:
+    if not sight.sees_all and summary.published:
+        summary.latest = summary.published
+    return summary
 
 
 def summary_of(tx: Transaction, tool_id: str) -> ToolSummary:

@@ -19,7 +19,7 @@ async def client_list(request: Request, caller: Visitor) -> Response:
 @router.get("/clients/{name}")
 async def client_page(request: Request, caller: Visitor, name: str) -> Response:
     client = await clients.show_client(caller, name)
-    rules = [rule for rule in await policy.list_rules(caller) if rule.client == client.name]
+    rules = [rule for rule in await policy.list_rules(caller) if rule.client_id == client.id]
     return render(
         request, caller, "client.html", client=client, rules=rules, url=caller.service.home.settings.url
     )
