@@ -17,7 +17,7 @@ from tests.support.browser import (
     running_browser,
     sign_in,
 )
-from tests.support.installation import call, refusal, running_installation
+from tests.support.installation import call, refusal, running_installation, unique
 from tests.support.oauth import App, answer_in, console_of
 from tests.support.processes import free_port
 
@@ -97,3 +97,32 @@ async def test_denying_pasting_a_token_and_consenting_with_a_passkey(tmp_path, o
             code = (await answered(page, "button", "Allow"))["code"]
         assert (await without_passkey.value).url == f"{site.url}/oauth/authorize"
         assert app.redeem(code).is_success
+
+
+async def test_consent_offers_ones_connectors_sums_up_and_undoes_no_narrowing(site, open_as):
+    person, usable, other = site.add_person("operator"), unique("tickets"), unique("payroll")
+    for name in (usable, other):
+        site.api.post("connectors", name=name, base_url=f"https://{name}.example")
+    site.api.post("groups", name=unique("desk"), members=[person.name], scope={"connectors": [usable]})
+    page, app = await open_as(person), App(site, redirect=f"{site.url}/healthz")
+    asking, summary = f"/oauth/authorize?{urlencode(app.request())}", page.locator("#summary")
+    await page.goto(asking)
+    await expect(summary).to_contain_text("on all devices; through no connector")
+    await expect(page.locator("main")).not_to_contain_text(other)
+    await page.get_by_label(usable).check()
+    await expect(summary).to_contain_text(f"through the connector {usable}")
+    await check_page(page, "consent-connectors")
+    promised = await summary.inner_text()
+    await answered(page, "button", "Allow")
+    [grant] = person.get("clients")
+    assert (grant["scope_summary"], grant["scope"]["connectors"]) == (promised, [usable])
+
+    await page.goto(asking)
+    narrowed = site.api.patch("clients", grant["name"], scope={"connectors": [], "tools": ["custom.disk.*"]})
+    await page.get_by_role("button", name="Allow").click()
+    await expect(page.get_by_role("alert")).to_contain_text("connectors: now none")
+    assert person.get("clients") == [narrowed]
+    await page.get_by_role("button", name="Reload").click()
+    await expect(summary).to_have_text(narrowed["scope_summary"])
+    for name in (usable, other):
+        site.api.request("DELETE", "connectors", name)

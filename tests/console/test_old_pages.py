@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from sealrun_server.doors.console.rendering import STATIC
 from tests.support.browser import check_page
 from tests.support.installation import definition, unique
 from tests.support.simulated_device import enrolled_device
@@ -229,3 +230,101 @@ async def test_the_review_table_signs_only_what_it_showed(site, page):
         await expect(row).to_contain_text("other content")
         await expect(page.locator("main")).to_have_attribute("aria-busy", "false")
     assert site.api.get("tools", tool)["published"] is None
+
+
+async def test_a_persons_roles(site, page):
+    person = site.add_person("admin")
+    await page.goto(f"/people?query={person.name}")
+    site.api.patch("people", person.name, roles=["operator"])
+    roles = page.get_by_role("group", name=f"Roles of {person.name}", exact=True)
+    save = page.locator("form").filter(has=roles).get_by_role("button", name="Save roles")
+    await roles.get_by_label("approver").check()
+    await save.click()
+    await conflict(page, "roles: now operator")
+    assert person.get("me")["roles"] == ["operator"]
+    await check_page(page, "people-conflict")
+
+    async with page.expect_navigation():
+        await button(page, "Reload").click()
+    await roles.get_by_label("approver").check()
+    await save.click()
+    await saved(page)
+    assert person.get("me")["roles"] == ["approver", "operator"]
+
+
+async def test_a_groups_members_and_scope(site, page):
+    name, leaver, joiner = unique("desk"), site.add_person(), site.add_person()
+    site.api.post("groups", name=name, members=[leaver.name], scope={"all_devices": True})
+    await page.goto(f"/people?query={joiner.name}")
+    narrowed = site.api.patch("groups", name, remove=[leaver.name], scope={"max_risk": "low"})
+    form = await card(page, name)
+    await form.get_by_label("Add people").fill(joiner.name)
+    await button(form, "Save the group").click()
+    await saved(page)
+    assert narrowed | {"members": [joiner.name]} in site.api.get("groups")
+
+    narrowed = site.api.patch("groups", name, scope={"max_risk": "read_only"})
+    form = await card(page, name)
+    await form.get_by_label("Tools with these tags").fill("printer")
+    await button(form, "Save the group").click()
+    await conflict(page, "max risk: now read_only")
+    assert narrowed in site.api.get("groups")
+    await check_page(page, "group-conflict")
+
+
+async def test_the_safeguards(site, page):
+    before = site.api.get("policy")
+    await page.goto("/people")
+    site.api.patch("policy", second_person_for_high=True, change_budget=2)
+    try:
+        await page.get_by_label("Minutes of caution").fill("20")
+        await button(page, "Save the safeguards").click()
+        await saved(page)
+        expected = before | {"second_person_for_high": True, "change_budget": 2, "caution_minutes": 20}
+        assert site.api.get("policy") == expected
+
+        site.api.patch("policy", change_budget=0)
+        await page.get_by_label("Change budget").fill("1")
+        await button(page, "Save the safeguards").click()
+        await conflict(page, "change budget: now 0")
+        assert site.api.get("policy")["change_budget"] == 0
+    finally:
+        site.api.patch("policy", **before)
+
+
+async def test_a_clients_scope_switches_and_policies(site, page):
+    name, tool = unique("helper"), site.publish()
+    site.add_client(name, may_propose=True)
+    await page.goto(f"/clients/{name}")
+    narrowed = site.api.patch("clients", name, scope={"own_devices": True}, may_propose=False)
+    await page.get_by_label("Ask on every call").check()
+    await button(page, "Save").click()
+    await saved(page)
+    assert narrowed | {"asks_always": True} in site.api.get("clients")
+    await expect(page.locator("main")).to_contain_text(narrowed["scope_summary"])
+
+    denied = site.api.put("clients", name, "policies", tool, policy="deny")
+    await page.get_by_label("Tool id").fill(tool)
+    await button(page, "Set the policy").click()
+    await conflict(page, f"{tool}: now deny")
+    assert denied in site.api.get("clients")
+
+    site.api.post("clients", name, "revoke")
+    site.add_client(name, scope={"own_devices": True})
+    await page.get_by_label("May propose tools").check()
+    await button(page, "Save").click()
+    await conflict(page, "another of that name")
+    assert not site.api.get("clients")[-1]["may_propose"]
+    await check_page(page, "client-conflict")
+
+
+def test_every_form_that_replaces_a_value_says_what_it_saw():
+    forms = [
+        form
+        for template in STATIC.with_name("templates").iterdir()
+        for form in re.findall(r"<form [^>]*>", template.read_text())
+        # A path with two slashes is one's own account.
+        if re.search(r'data-api="(PATCH |PUT /\w|\{\{ change)', form)
+    ]
+    assert len(forms) > 10
+    assert [form for form in forms if ".seen(" not in form and '"revision"' not in form] == []

@@ -12,6 +12,10 @@ from sealrun_shared.tool import Guidance, Revision
 from tests.support.flows import flow_definition, publish_flow
 from tests.support.http_api import http_api, publish_http
 from tests.support.installation import call, refusal, unique
+from tests.support.oauth import App, console_of, works
+
+WITHOUT_CONNECTORS = """{"all_devices": true, "device_ids": [], "device_tags": [], "max_risk": "high",
+    "own_devices": false, "tool_tags": [], "tools": []}"""
 
 
 @pytest.fixture
@@ -130,9 +134,7 @@ async def test_a_later_connector_of_the_same_name_inherits_nothing(site, api):
 
 def test_a_scope_stored_without_connectors_names_none(site, api):
     operator, group = operator_in(site)
-    stored = """{"all_devices": true, "device_ids": [], "device_tags": [], "max_risk": "high",
-        "own_devices": false, "tool_tags": [], "tools": []}"""
-    site.sql(f"UPDATE groups SET scope = '{stored}' WHERE name = :name", name=group)
+    site.sql(f"UPDATE groups SET scope = '{WITHOUT_CONNECTORS}' WHERE name = :name", name=group)
     assert site.api.patch("groups", group)["scope"]["connectors"] == []
     remedy = refused(operator, tool := open_tool(site, api.connect(site)))
     assert api.seen == []
@@ -145,3 +147,56 @@ def test_a_kind_of_tool_with_no_scope_rule_is_closed():
         pass
 
     assert not EVERYTHING.covers_tool(Revision("new.custom.thing", Guidance(), NewKind()))
+
+
+async def test_a_grant_reaches_only_connectors_that_its_owner_may_use_and_chose(site, api):
+    usable, other = api.connect(site), api.connect(site)
+    (person, _), app, tool = operator_in(site, connectors=[usable]), App(site), open_tool(site, usable)
+    console = console_of(site, person)
+    hidden, missing = (app.consent(console, {"connectors": [name]}) for name in (other, other + "x"))
+    assert (hidden.status_code, hidden.text) == (403, missing.text.replace(other + "x", other))
+    assert person.get("clients") == []
+
+    async with site.mcp(app.connect(console)["access_token"]) as client:
+        assert "denied" in await refusal(client, "run_tool", tool=tool)
+    assert api.seen == []
+    async with site.mcp(app.connect(console, {"connectors": [usable]})["access_token"]) as client:
+        assert (await call(client, "run_tool", tool=tool))["status"] == "succeeded"
+
+
+def test_the_same_consent_keeps_the_connections_of_a_grant_stored_without_connectors(site):
+    person, app = site.add_person(), App(site)
+    console = console_of(site, person)
+    tokens = app.connect(console)
+    site.sql(
+        f"UPDATE clients SET scope = '{WITHOUT_CONNECTORS}' WHERE id = :id", id=person.get("clients")[0]["id"]
+    )
+    app.connect(console)
+    assert works(site, tokens)
+
+
+def test_a_summary_says_all_that_a_scope_allows(site, api, away):
+    connector, owner = api.connect(site), site.add_person().name
+    assert site.cli("group", "add", unique("g")).stdout.endswith(
+        "All tools up to high risk: on no device; through no connector; in the server (calculator, datetime, "
+        "web_fetch, flows). Like everyone, its members may also run tools of any risk on their own devices and "
+        "in the server.\n"
+    )
+    options = [
+        "--tool",
+        "custom.*",
+        "--tool-tag",
+        "disk",
+        "--max-risk",
+        "read_only",
+        "--connector",
+        connector,
+    ]
+    options += ["--device", away.name, "--device-tag", "lab", "--own-devices", "--owner", owner]
+    client = site.json("client", "add", unique("c"), *options)
+    assert client["scope_summary"] == (
+        f"custom.*, tools tagged disk up to read_only risk: on {away.name}, devices tagged lab, {owner}'s own "
+        f"devices; through the connector {connector}; in the server (calculator, datetime, flows). "
+        f"Never more than {owner} may do."
+    )
+    assert client["scope_summary"] in site.cli("client", "list").stdout

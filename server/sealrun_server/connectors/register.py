@@ -99,6 +99,10 @@ def provider_of(tx: Transaction, connector: Connector) -> TokenProvider | None:
     return provider
 
 
+def connector_names(tx: Transaction) -> list[str]:
+    return _names(tx, Connector)
+
+
 def every(tx: Transaction, model: type[T]) -> list[T]:
     return [_open(tx, model, name) for name in _names(tx, model)]
 

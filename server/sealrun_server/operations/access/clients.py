@@ -17,8 +17,15 @@ from sealrun_server.audit import log
 from sealrun_server.catalog.tools import find_tool
 from sealrun_server.home.tls import pinned_authority
 from sealrun_server.operations.access.oauth_limits import pass_on_asking, pass_on_policy
-from sealrun_server.operations.access.scopes import ScopeText, changed_scope, scope_text, stored_scope
+from sealrun_server.operations.access.scopes import (
+    ScopeText,
+    changed_scope,
+    scope_summary,
+    scope_text,
+    stored_scope,
+)
 from sealrun_server.operations.base import DAY_SECONDS, Input, Lifetime, Name, OtherPerson, moment, operation
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs.policy import Policy, tightens
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.store.names import check_name, find_named, name_key
@@ -38,14 +45,16 @@ class NewClient(Input):
     may_propose: bool = Field(False, description="It may submit tools and changes for a builder to review")
 
 
-class ClientChange(Input):
-    scope: ScopeText | None = Field(None, description="Replaces the parts given: tools, devices or risk")
+class ClientChange(Change):
+    scope: ScopeText | None = Field(
+        None, description="Replaces the parts given: tools, devices, connectors or risk"
+    )
     expires_seconds: Lifetime | None = None
     asks_always: bool | None = None
     may_propose: bool | None = None
 
 
-class ClientPolicy(Input):
+class ClientPolicy(Change):
     policy: Policy | None = Field(description="Null follows the tool's own policy")
 
 
@@ -54,6 +63,7 @@ class Client(BaseModel):
     name: str
     owner: str
     scope: ScopeText
+    scope_summary: str = Field(description="All that the scope allows, in words")
     asks_always: bool
     may_propose: bool
     policies: dict[str, Policy]
@@ -126,6 +136,7 @@ def list_clients(tx: Transaction, principal: Principal) -> list[Client]:
 @operation(Permission.ADMINISTER, writes=True)
 def change_client(tx: Transaction, principal: Principal, name: str, change: ClientChange) -> Client:
     client = find_client(tx, name)
+    change.check_seen(f"the client {client.name}", _describe(tx, client))
     terms: dict[str, Any] = {
         "scope": changed_scope(tx, client.scope, change.scope),
         "asks_always": client.asks_always if change.asks_always is None else change.asks_always,
@@ -150,6 +161,8 @@ def set_client_policy(
     tx: Transaction, principal: Principal, name: str, tool_id: str, new: ClientPolicy
 ) -> Client:
     client, tool = find_client(tx, name), find_tool(tx, tool_id)
+    if not _tightens(tx, name, tool_id, new):
+        new.check_seen(f"the client {client.name}", _describe(tx, client))
     tx.execute(delete(client_policies).filter_by(client_id=client.id, tool_id=tool.id))
     if new.policy:
         tx.execute(insert(client_policies), client_id=client.id, tool_id=tool.id, policy=new.policy)
@@ -193,11 +206,13 @@ def _setup(tx: Transaction, token: str | None) -> tuple[Connection, ClientSetup]
 
 def _describe(tx: Transaction, client: Record) -> Client:
     policies = tx.all(select(client_policies).filter_by(client_id=client.id))
+    owner, scope = names_of(tx, [client.owner_id])[client.owner_id], scope_text(tx, client.scope)
     return Client(
         id=client.id,
         name=client.name,
-        owner=names_of(tx, [client.owner_id])[client.owner_id],
-        scope=scope_text(tx, client.scope),
+        owner=owner,
+        scope=scope,
+        scope_summary=scope_summary(scope, owner=owner),
         asks_always=client.asks_always,
         may_propose=client.may_propose,
         policies={row.tool_id: row.policy for row in policies},

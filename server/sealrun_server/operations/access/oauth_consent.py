@@ -5,21 +5,26 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
+from msgspec import convert
 from pydantic import BaseModel, Field
 from sqlalchemy import insert, select, update
 
 from sealrun_server.access import oauth_redirects, oauth_tokens, origins
 from sealrun_server.access.credentials import BY_OAUTH, Audience, authenticate
+from sealrun_server.access.groups import person_scopes
 from sealrun_server.access.oauth_apps import App, find_app, note_authorized
 from sealrun_server.access.oauth_grants import LIVE_GRANTS, end_connections
 from sealrun_server.access.oauth_redirects import THIS_COMPUTER, document_host
 from sealrun_server.access.organization import read_choices
 from sealrun_server.access.principal import Permission, PersonRole, Principal
+from sealrun_server.access.scope import Scope
 from sealrun_server.audit import log
+from sealrun_server.connectors.register import connector_names
 from sealrun_server.operations.access.oauth_limits import inherit_limits
 from sealrun_server.operations.access.oauth_tokens import Parameter
-from sealrun_server.operations.access.scopes import ScopeText, scope_text, stored_scope
+from sealrun_server.operations.access.scopes import ScopeText, scope_summary, scope_text, stored_scope
 from sealrun_server.operations.base import DAY_SECONDS, Caller, Input, Name, operation, sign_in
+from sealrun_server.operations.changes import Change
 from sealrun_server.operations.service import Service
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.recheck import stop_disallowed
@@ -45,7 +50,7 @@ class Authorization(BaseModel):
     resource: Parameter | None = None
 
 
-class Consent(Input):
+class Consent(Change):
     request: Authorization
     scope: ScopeText = Field(description="Naming no device means all of its owner's")
     expires_seconds: int = Field(ge=1, le=365 * DAY_SECONDS)
@@ -54,6 +59,10 @@ class Consent(Input):
 class TokenConsent(Input):
     request: Authorization
     token: Name
+
+
+class Granted(BaseModel):
+    scope: ScopeText | None = Field(description="That of the grant which this app already has")
 
 
 class Answer(BaseModel):
@@ -97,8 +106,9 @@ class Asking:
 @dataclass(frozen=True)
 class Question:
     asking: Asking
-    # The scope of the grant that this app already has.
-    earlier: ScopeText | None
+    granted: Granted
+    # Those that the person may use, and so pass on.
+    connectors: list[str]
 
 
 async def question(caller: Caller, request: Authorization) -> Question:
@@ -128,6 +138,13 @@ async def consent_with_token(service: Service, given: TokenConsent) -> Answer:
 
 
 @operation(Permission.VIEW)
+def summarise(_: Transaction, principal: Principal, scope: ScopeText) -> str:
+    """What a grant with that scope would allow."""
+    whole = scope.model_copy(update={"all_devices": not scope.names_devices})
+    return scope_summary(whole, owner=principal.person_name)
+
+
+@operation(Permission.VIEW)
 def _check_may_consent(tx: Transaction, principal: Principal) -> None:
     if read_choices(tx).admins_only_oauth and not principal.holds(PersonRole.ADMIN):
         raise Forbidden("In this organization only admins connect AI clients. Ask one for a client token.")
@@ -139,17 +156,22 @@ def _question(
 ) -> Question:
     asking = _checked(tx, request, described)
     earlier = _earlier_grant(tx, principal, asking)
-    return Question(asking, scope_text(tx, earlier.scope) if earlier else None)
+    return Question(asking, _granted(tx, earlier), _usable_connectors(tx, principal))
 
 
 @operation(Permission.VIEW, writes=True)
 def _consent(tx: Transaction, principal: Principal, given: Consent, described: App | None) -> Answer:
     asking, judge = _checked(tx, given.request, described), Judge(tx, principal)
+    earlier = _earlier_grant(tx, principal, asking)
+    given.check_seen("this app's grant", _granted(tx, earlier))
+    if closed := set(map(name_key, given.scope.connectors)).difference(_usable_connectors(tx, principal)):
+        raise Forbidden(
+            f"You may use no connector {quoted(min(closed))}, so you cannot pass it on. Leave it out, or ask an admin."
+        )
     for name in given.scope.devices:
         # Or the next step's errors would name devices that are not theirs to see.
         judge.device(name)
     scope = stored_scope(tx, given.scope, all_unless_named=True)
-    earlier = _earlier_grant(tx, principal, asking)
     if earlier and (earlier.scope["tools"] or earlier.scope["tool_tags"]):
         # The page offers no choice of tools, so one that is there was an admin's.
         scope |= {part: earlier.scope[part] for part in ("tools", "tool_tags")}
@@ -157,7 +179,7 @@ def _consent(tx: Transaction, principal: Principal, given: Consent, described: A
     terms = {"scope": scope, "expires_at": ends_at}
     if earlier:
         client_id, name = earlier.id, earlier.name
-        if scope != earlier.scope or earlier.expires_at <= tx.now:
+        if convert(scope, Scope) != convert(earlier.scope, Scope) or earlier.expires_at <= tx.now:
             # They were given something else, and may be another program under the same name.
             end_connections(tx, oauth_connections.c.client_id == client_id)
         tx.execute(update(clients).filter_by(id=client_id).values(terms))
@@ -208,6 +230,15 @@ def _earlier_grant(tx: Transaction, principal: Principal, asking: Asking) -> Rec
     # Any local program can ask under a hosted app's id, and must not join that app's grant.
     same = oauth_grants.c.app_key == asking.app_key, oauth_grants.c.destination == asking.destination
     return tx.first(theirs.where(*same))
+
+
+def _granted(tx: Transaction, earlier: Record | None) -> Granted:
+    return Granted(scope=scope_text(tx, earlier.scope) if earlier else None)
+
+
+def _usable_connectors(tx: Transaction, principal: Principal) -> list[str]:
+    scopes = person_scopes(tx, principal)
+    return [name for name in connector_names(tx) if any(scope.covers_connector(name) for scope in scopes)]
 
 
 def _free_name(tx: Transaction, principal: Principal, app: App) -> str:

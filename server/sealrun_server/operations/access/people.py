@@ -12,6 +12,7 @@ from sealrun_server.access.sessions import end_sessions
 from sealrun_server.audit import log
 from sealrun_server.operations.access.endings import Ended, Ending, revoke_made_for_others
 from sealrun_server.operations.base import Input, Name, operation
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.store.tables import group_members, groups, people
 from sealrun_server.store.transaction import Transaction
@@ -37,7 +38,7 @@ class NewPerson(Input):
     roles: list[PersonRole] = Field([], max_length=20)
 
 
-class PersonChange(Input):
+class PersonChange(Change):
     roles: list[PersonRole] | None = Field(None, max_length=20)
     disabled: bool | None = None
 
@@ -68,6 +69,7 @@ def change_person(
     tx: Transaction, principal: Principal, name: str, change: PersonChange, ending: Ending
 ) -> ChangedPerson:
     person = directory.find_person(tx, name)
+    change.check_seen(person.name, _people(tx, people.c.id == person.id)[0])
     directory.change_person(tx, person, change.roles, change.disabled)
     [changed] = _people(tx, people.c.id == person.id)
     log.record(

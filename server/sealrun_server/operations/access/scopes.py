@@ -40,10 +40,13 @@ class ScopeText(Input):
     all_devices: bool = False
     connectors: list[Name] = Field([], max_length=1000, description="It covers only those that it names")
 
+    @property
+    def names_devices(self) -> bool:
+        return bool(self.devices or self.device_tags or self.own_devices)
+
 
 def stored_scope(tx: Transaction, text: ScopeText, *, all_unless_named: bool) -> Any:
-    names_devices = bool(text.devices or text.device_tags or text.own_devices)
-    if names_devices and text.all_devices:
+    if text.names_devices and text.all_devices:
         raise Invalid("A scope takes all devices or some, not both. Leave out one of the two.")
     patterns = tuple(name_key(pattern) for pattern in text.tools)
     for pattern in patterns:
@@ -53,7 +56,7 @@ def stored_scope(tx: Transaction, text: ScopeText, *, all_unless_named: bool) ->
         tools=patterns,
         tool_tags=frozenset(map(name_key, text.tool_tags)),
         max_risk=text.max_risk,
-        all_devices=text.all_devices or (all_unless_named and not names_devices),
+        all_devices=text.all_devices or (all_unless_named and not text.names_devices),
         device_ids=frozenset(register.find_device(tx, name).id for name in text.devices),
         device_tags=frozenset(check_tags(text.device_tags)),
         own_devices=text.own_devices,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sealrun_server.access.client_setup import HOSTED, App
-from sealrun_server.doors.cli.access.scopes import Scope, scope_line, takes_scope
+from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, with_summary
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.catalog.tools import PolicyWord, ToolId
 from sealrun_server.doors.cli.declaring import command, group
@@ -40,7 +40,7 @@ def add(
     *,
     scope: Scope,
 ) -> None:
-    """Make a bearer token for one AI client. With no scope, it reaches all that its owner does."""
+    """Make a bearer token for one AI client. With no scope, it reaches all devices that its owner does, and no connector."""
     _check_takes_token(app)
     terms = {
         "scope": scope or {},
@@ -83,7 +83,7 @@ def change(
     *,
     scope: Scope,
 ) -> None:
-    """Change a client. Scope options replace only their own part: the tools, the devices or the risk."""
+    """Change a client. Scope options replace only their own part: tools, devices, connectors or risk."""
     lasts = expires and seconds(expires, "--expires")
     client = api().patch(
         "clients", name, scope=scope, expires_seconds=lasts, asks_always=ask_always, may_propose=may_propose
@@ -103,7 +103,7 @@ def list_clients() -> None:
     """List AI clients."""
     clients = api().get("clients")
     empty = "No AI clients. Add one with `sealrun client add NAME`."
-    show(clients, table(map(_readable, clients), _COLUMNS) if clients else empty)
+    show(clients, table(map(with_summary, clients), _COLUMNS) if clients else empty)
 
 
 @command(commands)
@@ -128,9 +128,5 @@ def _check_takes_token(app: App) -> None:
         raise Invalid(f"{app} connects by signing in, with no token. Run `sealrun client setup {app}`.")
 
 
-def _readable(client: dict[str, Any]) -> dict[str, Any]:
-    return client | {"scope": scope_line(client["scope"])}
-
-
 def _text(client: dict[str, Any]) -> str:
-    return fields(_readable(client), _COLUMNS)
+    return fields(with_summary(client), _COLUMNS)

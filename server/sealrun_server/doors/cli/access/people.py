@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from sealrun_server.doors.cli.access.endings import Ending, takes_ending
-from sealrun_server.doors.cli.access.scopes import Scope, scope_line, takes_scope
+from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, with_summary
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import fields, show, show_table, table
@@ -100,7 +100,7 @@ def change_group(
     *,
     scope: Scope,
 ) -> None:
-    """Change a group. Scope options replace only their own part: the tools, the devices or the risk."""
+    """Change a group. Scope options replace only their own part: tools, devices, connectors or risk."""
     _show_group(api().patch("groups", name, add=add or [], remove=remove or [], scope=scope))
 
 
@@ -108,7 +108,10 @@ def change_group(
 def list_groups() -> None:
     """List groups."""
     found = api().get("groups")
-    show(found, table(map(_readable, found), _GROUP) if found else "No groups. Try `sealrun group add NAME`.")
+    show(
+        found,
+        table(map(with_summary, found), _GROUP) if found else "No groups. Try `sealrun group add NAME`.",
+    )
 
 
 @command(groups, "delete")
@@ -157,9 +160,5 @@ def _show_person(person: dict[str, Any]) -> None:
     show(person, fields(person, _PERSON))
 
 
-def _readable(found: dict[str, Any]) -> dict[str, Any]:
-    return found | {"scope": scope_line(found["scope"])}
-
-
 def _show_group(found: dict[str, Any]) -> None:
-    show(found, fields(_readable(found), _GROUP))
+    show(found, fields(with_summary(found), _GROUP))

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 import typer
 
 from sealrun_server.doors.cli.declaring import takes
-from sealrun_server.doors.cli.output import cell
 from sealrun_server.doors.cli.values import risk
 
 Scope = dict[str, Any] | None
@@ -42,8 +41,6 @@ def _scope(
 takes_scope = takes("scope", _scope)
 
 
-def scope_line(scope: dict[str, Any]) -> str:
-    tools = [*scope["tools"], *(f"tag {tag}" for tag in scope["tool_tags"])] or ["all tools"]
-    devices = [*scope["devices"], *(f"tag {tag}" for tag in scope["device_tags"])]
-    devices += [name.replace("_", " ") for name in ("own_devices", "all_devices") if scope[name]]
-    return f"{cell(tools)} up to {scope['max_risk']} on {cell(devices or 'no device')}"
+def with_summary(holder: dict[str, Any]) -> dict[str, Any]:
+    """A group or a client, with its scope in words."""
+    return holder | {"scope": holder["scope_summary"]}

@@ -10,6 +10,7 @@ from sealrun_server.doors.http import invalid_input
 from sealrun_server.doors.oauth.app import single_values
 from sealrun_server.operations.access import oauth_consent
 from sealrun_server.operations.access.oauth_consent import Answer, Authorization, Consent, TokenConsent
+from sealrun_server.operations.access.scopes import ScopeText
 from sealrun_shared.errors import Invalid
 
 router = APIRouter(prefix="/oauth")
@@ -18,12 +19,17 @@ router = APIRouter(prefix="/oauth")
 @router.get("/authorize")
 async def consent_page(request: Request, caller: Visitor) -> Response:
     question = await oauth_consent.question(caller, _authorization(request))
-    return render(request, caller, "consent.html", asking=question.asking, earlier=question.earlier)
+    return render(request, caller, "consent.html", **vars(question))
 
 
 @router.post("/authorize")
 async def consent(caller: Visitor, given: Consent) -> Answer:
     return await oauth_consent.consent(caller, given)
+
+
+@router.post("/summary")
+async def summarise(caller: Visitor, scope: ScopeText) -> str:
+    return await oauth_consent.summarise(caller, scope)
 
 
 @router.get("/with-token")
