@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import filelock
+from openssl_paths import confine
 
 from sealrun_shared.errors import SealrunError
 
@@ -30,8 +31,9 @@ _OLDEST = {
     "MACOSX_DEPLOYMENT_TARGET": "13.0",
     "CONDA_OVERRIDE_GLIBC": "2.28",
 }
-# OpenSSL loads settings from the prefix that is written into it, so that must be a path that only root can make.
-_WRITTEN_PREFIX = "/opt/sealrun"
+# Paths that are written into programs must lie where only administrators can write. install.sh checks this one.
+_WRITTEN_PREFIX = "/opt/sealrun-agent"
+_CLOSED_ON_WINDOWS = "C:\\Program Files\\"
 
 _UNUSED_PACKAGES = {"pip", "setuptools", "wheel", "packaging", "tk", "ncurses", "readline", "tzdata", "ucrt"}
 _UNUSED_PACKAGES |= {"ld_impl_linux-64", "libgomp", "_openmp_mutex", "vcomp14"}
@@ -74,6 +76,7 @@ def lay_out(target: str, folder: Path) -> Path:
     _remove(folder / "DLLs" if windows else library / "lib-dynload", _UNUSED_EXTENSIONS)
     _remove(library / "site-packages", f"{_UNUSED_INSTALLED} {_UNUSED_PYWIN32}")
     _remove(folder / "lib", "libpython* libatomic* libquadmath* libitm* libicuio* libicut*")
+    confine(folder, _CLOSED_ON_WINDOWS if windows else f"{_WRITTEN_PREFIX}/")
     _compile(library)
     return folder / ("python.exe" if windows else "bin/python3")
 

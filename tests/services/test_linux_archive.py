@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.services.archives import CHECKOUT, unpacked
+from tests.services.archives import CHECKOUT, assert_openssl_reads_only, unpacked
 from tests.support import needs
 from tests.support.installation import running_installation, unique
 from tests.support.package_index import running_index
@@ -112,6 +112,10 @@ def run_a_tool(site, name):
     run = site.finished(site.submit(tool, SimpleNamespace(name=name))["run_id"])
     assert (run["status"], run["output"]) == ("succeeded", "0")
     return tool
+
+
+def test_openssl_reads_nothing_that_an_ordinary_account_could_supply(archive):
+    assert_openssl_reads_only(archive, "/opt/sealrun-agent/")
 
 
 def test_install_upgrade_uninstall_and_purge(archive, machine, site, invite):

@@ -1,5 +1,7 @@
 """The macOS archive, as far as Linux can examine it."""
 
+import hashlib
+import re
 import shutil
 import struct
 import subprocess
@@ -7,7 +9,7 @@ import subprocess
 import pytest
 
 from sealrun_shared import __version__
-from tests.services.archives import unpacked
+from tests.services.archives import assert_openssl_reads_only, openssl_folders, unpacked
 from tests.support import needs
 
 pytestmark = [pytest.mark.linux, pytest.mark.timeout(600), needs.program("micromamba")]
@@ -45,6 +47,25 @@ def test_each_machine_has_a_whole_python_of_its_own(archive, machine):
     assert all(path.stat().st_mode & 0o777 == 0o755 for path in programs) and not programs[1].is_symlink()
     assert all(path.resolve(strict=True).is_relative_to(runtime) for path in runtime.rglob("*"))
     assert list(runtime.glob("lib/*/site-packages/sealrun_agent/services/launchd.py"))
+
+
+@pytest.mark.parametrize("machine", PROCESSORS)
+def test_openssl_reads_nothing_that_an_ordinary_account_could_supply(archive, machine):
+    assert_openssl_reads_only(archive / machine, "/opt/sealrun-agent/")
+    supplied = re.compile(
+        rb"(/Users/|/opt/homebrew|/usr/local)[!-~]*(cert\.pem|certs|ossl-modules|engines-3)\0"
+    )
+    assert not [path for path in openssl_folders(archive / machine) if supplied.search(path.read_bytes())]
+
+
+def test_the_changed_libraries_are_still_signed_for_apple_silicon(archive):
+    for path in openssl_folders(archive / "Darwin-arm64"):
+        binary = path.read_bytes()
+        directory = binary.rindex(b"\xfa\xde\x0c\x02")
+        (signed_bytes,) = struct.unpack_from(">I", binary, directory + 32)
+        code, page = binary[:signed_bytes], 2 ** binary[directory + 39]
+        hashes = b"".join(hashlib.sha256(code[at : at + page]).digest() for at in range(0, len(code), page))
+        assert signed_bytes > len(binary) / 2 and hashes in binary[directory:]
 
 
 def test_no_two_files_collide_on_a_disk_that_ignores_case(archive):

@@ -5,6 +5,7 @@ import asyncio
 import psutil
 import pytest
 
+from tests.services.archives import assert_openssl_reads_only
 from tests.support.installation import unique
 from tests.support.processes import wait_until
 from tests.support.wine import MARKS, windows_path
@@ -42,6 +43,10 @@ def run(site, device):
         return result
 
     return run
+
+
+def test_openssl_reads_nothing_that_an_ordinary_account_could_supply(wine):
+    assert_openssl_reads_only(wine.build, "C:\\Program Files\\")
 
 
 async def test_source_arguments_and_output_keep_their_characters(run):
