@@ -87,7 +87,14 @@ class Link(asyncio.Protocol):
             case messages.Challenge(challenge):
                 version = device.trust.document.version
                 hello = messages.Hello(
-                    messages.PROTOCOL, device.id, challenge, self._nonce, device.instance, version, _FACTS
+                    messages.PROTOCOL,
+                    device.id,
+                    challenge,
+                    self._nonce,
+                    device.instance,
+                    version,
+                    _FACTS,
+                    device.trust.digest,
                 )
                 self._send(messages.Greeting(seal(hello, device.key)))
             case messages.Welcome():

@@ -44,7 +44,7 @@ def _enroll(options: argparse.Namespace) -> Shown:
     from sealrun_agent.route import NetworkOptions
 
     home, limits = Home.locate(), _limits(options)
-    network = NetworkOptions.read(options.proxy, options.ca_file)
+    network = NetworkOptions.read(options.proxy, options.ca_file, options.proxy_file)
     invite = Invite.from_text(options.invite)
     joined = enrol(home, invite, options.name, options.owner, limits, options.replace, network)
     return _enrolled(home, joined, options.owner, "Start the device agent with `sealrun-agent run`.")
@@ -57,7 +57,7 @@ def _install(options: argparse.Namespace) -> Shown:
     home, limits = Home.locate(), _limits(options)
     invite = Invite.from_text(options.invite) if options.invite else None
     named = [name for name in limits.__struct_fields__ if getattr(options, name, None)]
-    network = NetworkOptions.read(options.proxy, options.ca_file)
+    network = NetworkOptions.read(options.proxy, options.ca_file, options.proxy_file)
     joined = install(home, invite, options.name, options.owner, limits, named, options.replace, network)
     return _enrolled(home, joined, options.owner, "The service is started, and starts with the machine.")
 
@@ -187,7 +187,8 @@ def _parser() -> _Parser:
     enroll.add_argument("invite", metavar="INVITE", help="the text from `sealrun device invite`")
     install = command("install", _install, "Enrol, unless already enrolled, and start as a service.")
     install.add_argument("invite", metavar="INVITE", nargs="?", help="needed only to enrol")
-    for option in (enroll.add_argument, install.add_argument):
+    for joining in (enroll, install):
+        option, proxy = joining.add_argument, joining.add_mutually_exclusive_group().add_argument
         option("--name", help="the device's name (default: its host name)")
         option(
             "--owner", metavar="PERSON", type=str.strip, default="", help="whose it is, if the invite allows"
@@ -195,9 +196,8 @@ def _parser() -> _Parser:
         option("--max-risk", metavar="RISK", help=f"refuse tools above it: {', '.join(Risk)}")
         option("--allow-drafts", action="store_true", help="run unsigned drafts too; for test devices only")
         option("--user-account", metavar="ACCOUNT", help="who `user` tools run as where nobody signs in")
-        option(
-            "--proxy", metavar="URL", help="http://[USER:PASSWORD@]HOST:PORT (default: the system's proxy)"
-        )
+        proxy("--proxy", metavar="URL", help="http://[USER:PASSWORD@]HOST:PORT (default: the system's proxy)")
+        proxy("--proxy-file", metavar="FILE", help="read that URL from a file, where `ps` cannot show it")
         option("--ca-file", metavar="FILE", help="also trust this authority, for a proxy that inspects TLS")
         option("--replace", action="store_true", help="enrol anew; the old identity and journal are kept")
     uninstall = command("uninstall", _uninstall, "Stop and remove the service.")

@@ -15,7 +15,15 @@ from msgspec import Struct
 from sealrun_agent.execution.executor import Executor
 from sealrun_agent.facts import gather_facts
 from sealrun_agent.home import Home, write_durably
-from sealrun_agent.identity import KEY_BYTES, Identity, LocalLimits, open_key, signing_key
+from sealrun_agent.identity import (
+    KEY_BYTES,
+    Identity,
+    LocalLimits,
+    earlier_identity,
+    open_key,
+    protect_proxy_passwords,
+    signing_key,
+)
 from sealrun_agent.network import Unreachable, post, unreachable
 from sealrun_agent.route import NetworkOptions, Route, tls_context
 from sealrun_agent.systems import system
@@ -26,7 +34,7 @@ from sealrun_shared.errors import Conflict, Invalid, SealrunError, Untrusted
 from sealrun_shared.invite import Invite, check_server_url
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import digest_of
-from sealrun_shared.trust import Trust
+from sealrun_shared.trust import KeyRole, Trust
 
 _NAME_CHARACTERS = 64
 _OWNER_CHARACTERS = 128
@@ -78,7 +86,9 @@ def enrol(
         key = signing_key(private_key)
         request = seal(messages.Enrolment(invite.secret, name, key.public, facts, owner), key)
         enrolled = _post(route, messages.encode(request))
-        trust = _pinned_trust(invite, enrolled)
+        earlier = earlier_identity(home)
+        trust = _pinned_trust(invite, enrolled, earlier.withdrawn_keys if earlier else frozenset())
+        protect_proxy_passwords(home)
         set_aside = _set_aside(home)
         identity = Identity(
             enrolled.device,
@@ -90,6 +100,8 @@ def enrol(
             local,
             proxy=network.proxy.secret_url if network.proxy else None,
             extra_authorities=network.authorities,
+            withdrawn_keys=trust.withdrawn,
+            earlier_trust=earlier.trust_documents if earlier else (),
         )
         identity.save(home)
         home.enrolling_key.unlink()
@@ -133,10 +145,16 @@ def _post(route: Route, body: bytes) -> messages.Enrolled:
     raise refusal
 
 
-def _pinned_trust(invite: Invite, enrolled: messages.Enrolled) -> Trust:
+def _pinned_trust(invite: Invite, enrolled: messages.Enrolled, withdrawn: frozenset[bytes]) -> Trust:
     for position, envelope in enumerate(enrolled.trust):
         if digest_of(envelope.payload) == invite.trust:
-            return Trust.pinned(envelope).updated(enrolled.trust[position + 1 :])
+            pinned = Trust.pinned(envelope, withdrawn)
+            if not pinned.keys_for(KeyRole.ROOT):
+                raise Untrusted(
+                    "The invite pins a root key that this device saw withdrawn. Use a new invite. If the server "
+                    "was restored from a backup, an admin must run `sealrun keys recover` before making it."
+                )
+            return pinned.updated(enrolled.trust[position + 1 :])
     raise Untrusted(
         "The server did not present the trust document that the invite pins, so it may not be the server "
         "that made the invite. Check its address, or make a new invite with `sealrun device invite`."
@@ -148,7 +166,7 @@ def _set_aside(home: Home) -> Path | None:
     earlier = [path for path in (home.identity, *home.journal_files, home.link_state) if path.exists()]
     if not earlier:
         return None
-    folder = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=home.path))
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime(f"{home.REPLACED}%Y%m%d-"), dir=home.path))
     for path in earlier:
         path.rename(folder / path.name)
     return folder

@@ -4,30 +4,26 @@ Checks 1 to 4 are made when an order arrives. The rest are made when its turn co
 or a revision replaced while it waited still stops it.
 """
 
-import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-
-from msgspec.structs import replace
 
 from sealrun_agent.cache import Cache
 from sealrun_agent.home import Home
 from sealrun_agent.identity import Identity
 from sealrun_agent.journal import Journal
+from sealrun_agent.keyring import Keyring
 from sealrun_agent.local_limits import LimitsInForce
 from sealrun_agent.systems import system
 from sealrun_shared import limits, messages
 from sealrun_shared.arguments import check_arguments, with_defaults
 from sealrun_shared.envelope import Envelope, unseal
-from sealrun_shared.errors import Refused, SealrunError, Untrusted
+from sealrun_shared.errors import Refused, Untrusted
 from sealrun_shared.local_limits import local_objection
 from sealrun_shared.messages import Cancellation, Dispatch, Order
 from sealrun_shared.tool import Risk, digest_of
-from sealrun_shared.trust import KeyRole, Trust, VerifiedTool, unsigned_draft
+from sealrun_shared.trust import KeyRole, VerifiedTool, unsigned_draft
 from sealrun_shared.validity import problems
-
-log = logging.getLogger(__name__)
 
 # The largest arguments in base64, with room for the rest. It bounds what a waiting order holds.
 _DISPATCH_BYTES = 2 * limits.ARGUMENT_BYTES
@@ -67,28 +63,10 @@ class Gate:
         self._identity = identity
         self._journal = journal
         self._cache = cache
-        self.trust = Trust.pinned(identity.trust)
-
-    def follow_trust(self, chain: Iterable[Envelope]) -> None:
-        try:
-            # One by one, so that a bad document cannot undo a revocation before it.
-            for envelope in chain:
-                self.trust = self.trust.updated([envelope])
-        except Untrusted as error:
-            log.warning("A trust document from the server is ignored: %s", error.message)
-        if self.trust.envelope != self._identity.trust:
-            identity = replace(self._identity, trust=self.trust.envelope)
-            try:
-                identity.save(self._home)
-            except OSError as error:
-                raise SealrunError(
-                    f"The new trust document cannot be saved ({error}). Check the device's disk."
-                ) from error
-            self._identity = identity
-            log.info("Now following version %d of the trust document.", self.trust.document.version)
+        self.keyring = Keyring(home, identity)
 
     def cancelled_execution(self, cancellation: Envelope) -> str:
-        return unseal(cancellation, Cancellation, self.trust.document.keys_for(KeyRole.DISPATCH))[0].execution
+        return unseal(cancellation, Cancellation, self.keyring.trust.keys_for(KeyRole.DISPATCH))[0].execution
 
     def admit(self, dispatch: Dispatch, nonces: Mapping[str, float]) -> Ticket:
         """`nonces` says when each of the link's valid nonces was made."""
@@ -97,7 +75,8 @@ class Gate:
                 f"The order is too large: arguments are limited to {limits.ARGUMENT_BYTES // limits.KIB} KiB. "
                 "Send less."
             )
-        # 1. The dispatch key signed the order.
+        # 1. The device follows the newest trust document that it has seen, whose dispatch key signed the order.
+        self.keyring.check_current()
         order = self._authentic(dispatch.order)
         # 2. It is for this device.
         if order.device != self._identity.device:
@@ -110,7 +89,9 @@ class Gate:
         # 4. It is new.
         if self._journal.knows(order.execution):
             raise Repeated
-        return Ticket(order, dispatch.publication, dispatch.order, self.trust.document.version, deadline)
+        return Ticket(
+            order, dispatch.publication, dispatch.order, self.keyring.trust.document.version, deadline
+        )
 
     def check_pulled(self, ticket: Ticket, content: bytes | None) -> bytes:
         # 5. The content has the order's digest. `Cache.get` checks a cached copy for the same.
@@ -128,7 +109,8 @@ class Gate:
 
     def clear(self, ticket: Ticket, content: bytes) -> Cleared:
         """Holds only until the caller next awaits: after a person's yes, it is asked again."""
-        if ticket.trust_version != self.trust.document.version:
+        self.keyring.check_current()
+        if ticket.trust_version != self.keyring.trust.document.version:
             self._authentic(ticket.signed_order)
         # 6. A publisher signed exactly this content, or this is a device for drafts.
         tool = self._verified(content, ticket.publication)
@@ -172,7 +154,7 @@ class Gate:
 
     def _authentic(self, order: Envelope) -> Order:
         try:
-            return unseal(order, Order, self.trust.document.keys_for(KeyRole.DISPATCH))[0]
+            return unseal(order, Order, self.keyring.trust.keys_for(KeyRole.DISPATCH))[0]
         except Untrusted as error:
             raise Untrusted(
                 f"{error.message} {_CHECK_KEYS}, and that the device agent is current."
@@ -187,7 +169,7 @@ class Gate:
                 )
             return unsigned_draft(content)
         try:
-            return self.trust.verify(content, publication)
+            return self.keyring.trust.verify(content, publication)
         except Untrusted as error:
             raise Untrusted(
                 f"{error.message} Publish the tool again with a current publisher key."

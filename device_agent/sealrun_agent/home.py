@@ -19,6 +19,9 @@ _LOCK_WAIT_SECONDS = 1
 
 
 class Home:
+    # How the folders of earlier enrolments begin.
+    REPLACED = "replaced-"
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.identity = path / "identity.json"

@@ -55,8 +55,11 @@ class Link:
             while True:
                 async with asyncio.TaskGroup() as tasks:
                     linking = tasks.create_task(self._keep_linking())
-                    await woken()
-                    await end_task(linking)
+                    try:
+                        await woken()
+                    finally:
+                        # The group would cancel it only once, which a link that is failing just then can miss.
+                        await end_task(linking)
                 log.info("The device has slept, so it connects again.")
                 self._publish(LinkState())
                 # It may have woken on another network.
@@ -107,7 +110,7 @@ class Link:
                 tasks.create_task(session.keep_fresh())
                 async with asyncio.timeout(_WELCOME_SECONDS):
                     await session.welcomed.wait()
-                self._publish(LinkState(connected=True, transport=transport.name))
+                tasks.create_task(self._publish_while_linked(transport, session))
                 if isinstance(transport, Polling):
                     tasks.create_task(self._probe())
                 else:
@@ -122,6 +125,12 @@ class Link:
         finally:
             session.close()
         raise AssertionError("a link's tasks end only by failing")
+
+    async def _publish_while_linked(self, transport: Transport, session: Session) -> NoReturn:
+        while True:
+            await session.trust_compared.wait()
+            session.trust_compared.clear()
+            self._publish(LinkState(True, transport=transport.name, trust_problem=session.trust_problem))
 
     async def _connect(self) -> Transport:
         if not self._polls_first:
@@ -175,6 +184,8 @@ class Link:
         state.save(self._home)
         if state.connected:
             log.info("Connected to %s by %s.", self._url, state.transport)
+            if state.trust_problem:
+                log.warning("%s", state.trust_problem)
         elif state.problem:
             log.warning("%s (The device agent keeps trying.)", state.problem)
 

@@ -74,7 +74,8 @@ def _remedy(cause: Exception) -> str:
         case ProxyRefused(status=HTTPStatus.PROXY_AUTHENTICATION_REQUIRED):
             return (
                 "It wants a user name and password that it accepts, by Basic authentication: give "
-                "`sealrun-agent enroll` the option --proxy http://USER:PASSWORD@HOST:PORT."
+                "`sealrun-agent enroll` the option --proxy http://USER:PASSWORD@HOST:PORT, "
+                "or that address in a --proxy-file."
             )
         case ProxyRefused():
             return "Check that the server is running, and that the proxy allows CONNECT to its host and port."

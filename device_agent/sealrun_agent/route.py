@@ -1,6 +1,7 @@
 """The way to the server: which proxy is used, and which certificates are trusted."""
 
 import asyncio
+import codecs
 import re
 import ssl
 import urllib.request
@@ -56,14 +57,15 @@ class Proxy:
 
 @dataclass(frozen=True)
 class NetworkOptions:
-    """What `--proxy` and `--ca-file` say."""
+    """What `--proxy`, `--proxy-file` and `--ca-file` say."""
 
     proxy: Proxy | None = None
     authorities: tuple[bytes, ...] = ()
 
     @classmethod
-    def read(cls, proxy: str | None, ca_file: str | None) -> Self:
-        return cls(Proxy.parse(proxy) if proxy else None, read_authorities(Path(ca_file)) if ca_file else ())
+    def read(cls, proxy: str | None, ca_file: str | None, proxy_file: str | None = None) -> Self:
+        chosen = _read_proxy(Path(proxy_file)) if proxy_file else Proxy.parse(proxy) if proxy else None
+        return cls(chosen, read_authorities(Path(ca_file)) if ca_file else ())
 
     def not_in_force(self, identity: Identity) -> list[str]:
         differs = {
@@ -122,6 +124,17 @@ def tls_context(url: str, authority: bytes | None, extra: tuple[bytes, ...]) -> 
         # An inspecting proxy's authority is often not a root.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context
+
+
+def _read_proxy(path: Path) -> Proxy:
+    try:
+        with path.open("rb") as file:
+            data = file.read(4 * limits.KIB)
+    except OSError as error:
+        raise Invalid(f"--proxy-file cannot be read: {error.strerror}. Check the path.") from error
+    # Windows PowerShell writes UTF-16.
+    encoding = "utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
+    return Proxy.parse(data.decode(encoding, "replace"), "--proxy-file")
 
 
 def read_authorities(path: Path) -> tuple[bytes, ...]:

@@ -14,7 +14,7 @@ from sealrun_agent.execution.executor import Executor
 from sealrun_agent.facts import gather_facts
 from sealrun_agent.gate import Gate
 from sealrun_agent.home import Home
-from sealrun_agent.identity import Identity, signing_key
+from sealrun_agent.identity import Identity, protect_proxy_passwords, signing_key
 from sealrun_agent.journal import Journal
 from sealrun_agent.link import Link
 from sealrun_agent.runner import Runner
@@ -45,6 +45,10 @@ def run_until_stopped(
     # Before the folder is claimed, so that a device that is not enrolled is left untouched.
     Identity.load(home)
     with home.claimed(), contextlib.closing(Journal(home.journal)) as journal:
+        try:
+            protect_proxy_passwords(home)
+        except OSError as error:
+            log.warning("The proxy's password stays unprotected until the next start: %s", error)
         asyncio.run(_serve(home, Identity.load(home), journal, stop_requests or _stop_requests))
     publish_if_stopped(home)
 

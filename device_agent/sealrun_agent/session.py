@@ -13,7 +13,7 @@ from sealrun_agent.outbox import Outbox
 from sealrun_agent.runner import Runner
 from sealrun_agent.systems import system
 from sealrun_shared import messages
-from sealrun_shared.envelope import seal
+from sealrun_shared.envelope import Envelope, seal
 from sealrun_shared.errors import Invalid, SealrunError, Untrusted
 from sealrun_shared.keys import SigningKey
 
@@ -55,6 +55,9 @@ class Session:
         self._nonces: dict[str, float] = {}
         self.outbox = Outbox(lambda execution: device.runner.answer(execution, self._hello_nonce))
         self.welcomed = asyncio.Event()
+        # Why no work will run on this link, and set whenever that may have changed.
+        self.trust_problem: str | None = None
+        self.trust_compared = asyncio.Event()
 
     def receive(self, frame: bytes | str) -> None:
         """Raises a SealrunError where the link cannot go on."""
@@ -96,7 +99,7 @@ class Session:
             self.outbox.send(messages.Refresh(nonce, facts))
 
     def _greet(self, challenge: str) -> None:
-        device = self._device
+        device, held = self._device, self._device.gate.keyring.held
         self._nonces = {self._hello_nonce: system.uptime()}
         hello = messages.Hello(
             protocol=messages.PROTOCOL,
@@ -104,13 +107,15 @@ class Session:
             challenge=challenge,
             nonce=self._hello_nonce,
             instance=device.instance,
-            trust_version=device.gate.trust.document.version,
+            trust_version=held.version,
             facts=self._facts,
+            trust_digest=held.digest,
+            trust_objects=held.objects,
         )
         self.outbox.send(messages.Greeting(seal(hello, device.key)))
 
     def _resume(self, welcome: messages.Welcome) -> None:
-        self._device.gate.follow_trust(welcome.trust)
+        self._follow_trust(welcome.trust, welcome.served, welcome.wants_documents)
         self._device.runner.attach(self.outbox)
         self.outbox.check_room(len(welcome.awaited))
         for execution in welcome.awaited:
@@ -129,8 +134,21 @@ class Session:
                 device.runner.pulled(message)
             case messages.Cancel(cancellation):
                 device.runner.cancel(device.gate.cancelled_execution(cancellation))
-            case messages.TrustUpdate(chain):
-                device.gate.follow_trust(chain)
+            case messages.TrustUpdate(chain, served):
+                self._follow_trust(chain, served)
+
+    def _follow_trust(
+        self, chain: tuple[Envelope, ...], served: messages.TrustVersion | None, wants_documents: bool = False
+    ) -> None:
+        keyring = self._device.gate.keyring
+        before = keyring.documents
+        keyring.follow(chain)
+        self.trust_problem = keyring.problem(served)
+        self.trust_compared.set()
+        # Where the greeting was right, a fleet that connects at once says no more.
+        if served and (chain or wants_documents or self.trust_problem):
+            shown = before if wants_documents or self.trust_problem else ()
+            self.outbox.send(messages.TrustReport(keyring.held, served, shown))
 
 
 def _out_of_turn(message: messages.ToDevice) -> Invalid:

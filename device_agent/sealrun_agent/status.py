@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from sealrun_agent.home import Home, write_durably
 from sealrun_agent.identity import Identity
+from sealrun_agent.keyring import Keyring
 from sealrun_agent.local_limits import LimitsInForce
 from sealrun_shared import __version__
 from sealrun_shared.text import visible
 from sealrun_shared.tool import Risk, Role
-from sealrun_shared.trust import Trust
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ class LinkState(Struct, frozen=True):
     connected: bool = False
     problem: str | None = None
     transport: str | None = None
+    trust_problem: str | None = None
 
     @classmethod
     def load(cls, home: Home) -> Self:
@@ -36,6 +37,11 @@ class LinkState(Struct, frozen=True):
             write_durably(home.link_state, msgspec.json.encode(self))
         except OSError as error:
             log.warning("The link's state cannot be saved, so `status` is out of date: %s", error)
+
+
+def trust_problem(home: Home, identity: Identity) -> str | None:
+    """What the device knows by itself, or else what it found when it last compared with the server."""
+    return Keyring(home, identity).problem(None) or LinkState.load(home).trust_problem
 
 
 class Status(Struct, frozen=True):
@@ -57,6 +63,7 @@ class Status(Struct, frozen=True):
     trust_version: int
     home: str
     version: str
+    trust_problem: str | None = None
 
     @classmethod
     def read(cls, home: Home) -> Self:
@@ -79,7 +86,8 @@ class Status(Struct, frozen=True):
             ask_first=in_force.facts.asks_first,
             allow_drafts=identity.limits.allow_drafts,
             user_account=identity.limits.user_account,
-            trust_version=Trust.pinned(identity.trust).document.version,
+            trust_version=identity.followed_trust.document.version,
+            trust_problem=trust_problem(home, identity),
             home=visible(str(home.path)),
             version=__version__,
         )
@@ -103,6 +111,7 @@ class Status(Struct, frozen=True):
             "Drafts": "allowed" if self.allow_drafts else "refused",
             "User account": self.user_account,
             "Trust document": f"version {self.trust_version}",
+            "Trust problem": self.trust_problem,
             "Folder": self.home,
             "Version": self.version,
         }

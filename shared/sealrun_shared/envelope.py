@@ -44,12 +44,18 @@ def unseal(envelope: Envelope, kind: type[S], public_keys: Iterable[bytes]) -> t
     """The statement, parsed from exactly the bytes that were verified, and the id of the key that signed."""
     if envelope.payload_type != kind.payload_type():
         raise Untrusted(f"What was sent as the {kind.subject} is of another kind or format version.")
+    signer = signer_of(envelope, public_keys, kind.subject)
+    return peek(envelope, kind), signer
+
+
+def signer_of(envelope: Envelope, public_keys: Iterable[bytes], subject: str) -> str:
+    """The id of the key that signed, whatever the envelope holds. To act on what it holds, use `unseal`."""
     signed = _pre_authentication_encoding(envelope.payload_type, envelope.payload)
     trusted = {key_id(public): public for public in public_keys}
     for signature in envelope.signatures:
         if signature.keyid in trusted and is_signed(trusted[signature.keyid], signature.sig, signed):
-            return peek(envelope, kind), signature.keyid
-    raise Untrusted(f"The {kind.subject} is not signed by a key that is trusted to sign it.")
+            return signature.keyid
+    raise Untrusted(f"The {subject} is not signed by a key that is trusted to sign it.")
 
 
 def peek(envelope: Envelope, kind: type[S]) -> S:

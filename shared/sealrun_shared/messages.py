@@ -27,6 +27,8 @@ Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
 Fact = Annotated[str, Meta(max_length=256)]
 Output = Annotated[bytes, Meta(max_length=limits.OUTPUT_BYTES)]
 MESSAGE_CHARACTERS = 2000
+Version = Annotated[int, Meta(ge=1, lt=2**31)]
+DOCUMENTS_SHOWN = 32
 
 
 class Facts(Struct, frozen=True):
@@ -77,6 +79,21 @@ class PolledLink(Struct, frozen=True):
     token: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_.-]{1,256}\Z")]
 
 
+class TrustVersion(Struct, frozen=True):
+    version: Version
+    digest: Id
+
+
+class TrustHeld(Struct, frozen=True):
+    """The newest trust document that a device has accepted."""
+
+    version: Version
+    # None from a device agent of release 0.1.0.
+    digest: Id | None
+    # It lists a key that the device saw withdrawn, or the device has seen a newer one that it cannot use.
+    objects: bool = False
+
+
 class Hello(Statement, frozen=True):
     """Signed by the device key."""
 
@@ -90,8 +107,15 @@ class Hello(Statement, frozen=True):
     # New for each start of the device agent. Only the process that an order was sent to can vouch that
     # it never started: a later one may have been given an older copy of the journal.
     instance: Id
-    trust_version: Annotated[int, Meta(ge=1, lt=2**31)]
+    trust_version: Version
     facts: Facts
+    # A device that gives the digest also sends a TrustReport whenever there is more to say.
+    trust_digest: Id | None = None
+    trust_objects: bool = False
+
+    @property
+    def trust(self) -> TrustHeld:
+        return TrustHeld(self.trust_version, self.trust_digest, self.trust_objects)
 
 
 class Order(Statement, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -156,10 +180,15 @@ class Welcome(Message, frozen=True):
     trust: tuple[Envelope, ...]
     # Executions that were ordered and have no answer yet.
     awaited: tuple[Id, ...]
+    # The server's newest document. A server that leaves it out is sent no TrustReport.
+    served: TrustVersion | None = None
+    # The server never issued the device's document, or has lost it, and wants to see it.
+    wants_documents: bool = False
 
 
 class TrustUpdate(Message, frozen=True):
     trust: tuple[Envelope, ...]
+    served: TrustVersion | None = None
 
 
 class Goodbye(Message, frozen=True):
@@ -202,6 +231,15 @@ class Refresh(Message, frozen=True):
     facts: Facts
 
 
+class TrustReport(Message, frozen=True):
+    """What the device holds, now that it has been told of `served`."""
+
+    held: TrustHeld
+    served: TrustVersion
+    # Its latest documents, where the two sides disagree.
+    documents: Annotated[tuple[Envelope, ...], Meta(max_length=DOCUMENTS_SHOWN)] = ()
+
+
 class Pull(Message, frozen=True):
     digest: Id
 
@@ -215,7 +253,7 @@ class Report(Message, frozen=True):
 
 
 ToDevice = Challenge | Welcome | TrustUpdate | Goodbye | Dispatch | Cancel | Content | Acknowledgement
-ToServer = Greeting | Refresh | Pull | Report
+ToServer = Greeting | Refresh | TrustReport | Pull | Report
 
 _TO_DEVICE: msgspec.json.Decoder[ToDevice] = msgspec.json.Decoder(ToDevice)
 _TO_SERVER: msgspec.json.Decoder[ToServer] = msgspec.json.Decoder(ToServer)

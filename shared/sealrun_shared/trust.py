@@ -1,14 +1,15 @@
 """The one door from bytes to trust: the trust document, and the revisions that it vouches for."""
 
+import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct
 
 from sealrun_shared import limits
-from sealrun_shared.envelope import Envelope, Statement, peek, unseal
+from sealrun_shared.envelope import Envelope, Statement, peek, signer_of, unseal
 from sealrun_shared.errors import Untrusted
 from sealrun_shared.tool import Revision, Risk, decode_revision, digest_of
 
@@ -42,6 +43,22 @@ class TrustDocument(Statement, frozen=True, forbid_unknown_fields=True):
         return [key.public for key in self.keys if key.role is role]
 
 
+class _Numbered(Statement, frozen=True):
+    """What can be read of a trust document in a later format."""
+
+    subject = "trust"
+
+    version: int
+
+
+class Unusable(Untrusted):
+    """The root signed a newer trust document, and it cannot be followed."""
+
+    def __init__(self, version: int, why: str) -> None:
+        super().__init__(f"Version {version} of the trust document cannot be used. {why}")
+        self.version = version
+
+
 class Publication(Statement, frozen=True, forbid_unknown_fields=True):
     """The digest covers every field of the revision, its source included."""
 
@@ -68,27 +85,52 @@ class VerifiedTool:
 class Trust:
     envelope: Envelope
     document: TrustDocument
+    # Keys that an earlier document listed and a later one left out. No document brings them back.
+    withdrawn: frozenset[bytes] = field(default=frozenset(), compare=False)
 
     @classmethod
-    def pinned(cls, envelope: Envelope) -> Self:
+    def pinned(cls, envelope: Envelope, withdrawn: Iterable[bytes] = ()) -> Self:
         """Start from a document that is believed for another reason: an invite's pin, or local storage."""
-        return cls(envelope, peek(envelope, TrustDocument))
+        return cls(envelope, peek(envelope, TrustDocument), frozenset(withdrawn))
 
     @property
     def digest(self) -> str:
         return digest_of(self.envelope.payload)
 
+    @property
+    def lists_withdrawn(self) -> bool:
+        return any(key.public in self.withdrawn for key in self.document.keys)
+
+    def keys_for(self, role: KeyRole) -> list[bytes]:
+        return [public for public in self.document.keys_for(role) if public not in self.withdrawn]
+
     def updated(self, chain: Iterable[Envelope]) -> "Trust":
         """Follow newer documents, oldest first. Each must be signed by the root trusted just before it."""
         trust = self
         for envelope in chain:
-            if peek(envelope, TrustDocument).version > trust.document.version:
-                document, _ = unseal(envelope, TrustDocument, trust.document.keys_for(KeyRole.ROOT))
-                trust = Trust(envelope, document)
+            version = trust.document.version + 1
+            with contextlib.suppress(Untrusted):
+                version = peek(envelope, _Numbered).version
+            if version > trust.document.version:
+                trust = trust._succeeded_by(envelope, version)
         return trust
 
+    def _succeeded_by(self, envelope: Envelope, version: int) -> "Trust":
+        roots = self.keys_for(KeyRole.ROOT)
+        # First and apart, so that only the root can make a document count as unusable.
+        signer_of(envelope, roots, "trust document")
+        try:
+            document, _ = unseal(envelope, TrustDocument, roots)
+        except Untrusted as error:
+            raise Unusable(version, error.message) from error
+        left_out = {key.public for key in self.document.keys if key not in document.keys}
+        following = Trust(envelope, document, self.withdrawn | left_out)
+        if not following.keys_for(KeyRole.ROOT):
+            raise Unusable(version, "Its root key was withdrawn earlier.")
+        return following
+
     def verify(self, content: bytes, publication: Envelope) -> VerifiedTool:
-        statement, signer = unseal(publication, Publication, self.document.keys_for(KeyRole.PUBLISHER))
+        statement, signer = unseal(publication, Publication, self.keys_for(KeyRole.PUBLISHER))
         if digest_of(content) != statement.digest:
             raise Untrusted("The tool's content is not what its publisher signed.")
         revision = decode_revision(content)

@@ -36,7 +36,10 @@ async def failure(agent, *arguments):
 
 async def test_enrolment_follows_the_chain_from_the_pinned_document(server, agent):
     new_root = SigningKey.generate()
-    server.trust += [server.trust_document(2, root=new_root), server.trust_document(3, signer=new_root)]
+    server.trust += [
+        server.trust_document(2, root=new_root),
+        server.trust_document(3, root=new_root, signer=new_root),
+    ]
     enrolled = await agent.command("enroll", server.invite(), "--max-risk", "MEDIUM", "--json")
 
     status = (await agent.command("status", "--json")).json

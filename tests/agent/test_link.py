@@ -13,12 +13,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
+from sealrun_agent.identity import Identity
+from sealrun_agent.keyring import Keyring
 from sealrun_agent.session import REFRESH_SECONDS, Device, Session
 from sealrun_agent.systems import system
 from sealrun_shared import limits, messages
 from sealrun_shared.envelope import Envelope, peek
 from sealrun_shared.keys import SigningKey
-from sealrun_shared.trust import Trust
 from tests.agent.rig import linked
 from tests.support.hostile_server import Agent, HostileServer, eventually
 
@@ -137,7 +138,8 @@ async def test_no_redirect_is_followed_and_no_proxy_is_used_for_loopback(tmp_pat
 
 async def test_a_refresh_keeps_one_earlier_nonce():
     valid, facts = [], messages.Facts(system.platform)
-    gate = SimpleNamespace(trust=Trust.pinned(HostileServer().trust[0]), follow_trust=lambda chain: None)
+    identity = Identity("d", "pc", "http://localhost", None, b"", HostileServer().trust[0], None)
+    gate = SimpleNamespace(keyring=Keyring(None, identity))
     runner = SimpleNamespace(attach=lambda outbox: None, order=lambda _, nonces: valid.append(list(nonces)))
     session = Session(Device("d", "i", SigningKey.generate(), gate, None, runner, None), facts)
 

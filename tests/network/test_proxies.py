@@ -1,3 +1,5 @@
+import base64
+import json
 import ssl
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from sealrun_agent.home import Home
 from sealrun_agent.identity import Identity
 from sealrun_agent.route import NetworkOptions, Proxy, Route, read_authorities
+from sealrun_agent.systems import system
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.settings import Settings
 from sealrun_server.home.tls import load_certificate
@@ -43,7 +46,30 @@ def test_credentials_are_used_and_never_shown(tls_site, proxy_to):
     logged(device, SOCKET)
     assert run(tls_site, device)["output"] == "ok"
     shown = device.cli("status").stdout + device.cli("status", "--json").stdout + device.log.read_text()
-    assert "s3cret" not in shown
+    assert "s3cret" not in shown + device.cli("doctor").stdout
+    assert not [path for path in device.home.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+
+
+@pytest.mark.posix
+def test_a_plain_password_in_the_identity_is_protected_at_the_next_start(tls_site, proxy_to, tmp_path):
+    proxy = proxy_to(tls_site, account="jo:s3cret")
+    url, file = f"http://jo:s3cret@{proxy.address}", tmp_path / "proxy.txt"
+    file.write_text(f"{url}\r\n", encoding="utf-16")
+    device = tls_site.add_device("--proxy-file", file, start=False)
+    identity, replaced = device.home / "identity.json", device.home / "replaced-20260101-a/identity.json"
+    stored = json.loads(identity.read_text())
+    assert system.unprotect(base64.b64decode(stored.pop("protected_proxy"))) == url.encode()
+    replaced.parent.mkdir()
+    for path in (identity, replaced):
+        path.write_text(json.dumps(stored | {"proxy": url}))
+
+    device.start()
+
+    assert run(tls_site, device)["output"] == "ok"
+    assert "s3cret" not in identity.read_text() + replaced.read_text()
+    assert Identity.load(Home(device.home)).proxy == url
+    identity.write_text(json.dumps(json.loads(identity.read_text()) | {"proxy": "http://other.test:1"}))
+    assert Identity.load(Home(device.home)).proxy == "http://other.test:1"
 
 
 @pytest.mark.posix

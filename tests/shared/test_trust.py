@@ -7,7 +7,15 @@ from sealrun_shared.envelope import seal
 from sealrun_shared.errors import Untrusted
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.tool import Guidance, Platform, Revision, Risk, Script, Shell, digest_of, encode_revision
-from sealrun_shared.trust import KeyRole, Publication, Trust, TrustDocument, TrustedKey, unsigned_draft
+from sealrun_shared.trust import (
+    KeyRole,
+    Publication,
+    Trust,
+    TrustDocument,
+    TrustedKey,
+    Unusable,
+    unsigned_draft,
+)
 
 ROOTS = [SigningKey.generate() for _ in range(5)]
 PUBLISHER, DISPATCH = SigningKey.generate(), SigningKey.generate()
@@ -46,6 +54,23 @@ def test_only_the_current_root_signs_the_next_document(signer):
 
 def test_a_second_document_with_the_same_version_is_ignored():
     assert FIRST.updated([document(1, ROOTS[1], ROOTS[0])]) == FIRST
+
+
+@given(st.lists(st.sets(st.sampled_from(ROOTS[1:]), max_size=4), max_size=6))
+def test_a_key_that_was_once_left_out_is_never_trusted_again(listings):
+    trust, gone, before = FIRST, set(), set()
+    for version, listed in enumerate(listings, 2):
+        publishers = (TrustedKey(KeyRole.PUBLISHER, key.public) for key in listed)
+        keys = (TrustedKey(KeyRole.ROOT, ROOTS[0].public), *publishers)
+        trust = trust.updated([seal(TrustDocument(version, keys), ROOTS[0])])
+        gone, before = gone | (before - listed), listed
+        assert set(trust.keys_for(KeyRole.PUBLISHER)) == {key.public for key in listed - gone}
+        assert trust.lists_withdrawn == bool(listed & gone)
+
+
+def test_a_former_root_does_not_come_back():
+    with pytest.raises(Unusable, match="withdrawn"):
+        FIRST.updated([CHAIN[1], document(3, ROOTS[0], ROOTS[1])])
 
 
 def test_a_document_needs_a_root_and_one_role_for_each_key():

@@ -65,6 +65,7 @@ class Link:
         self.nonce, self.facts = hello.nonce, hello.facts
         self.answers = []
         self.pulls = []
+        self.trust_reports = []
         self.answer_pulls = True
 
     async def send(self, message):
@@ -125,6 +126,8 @@ class Link:
             match messages.decode_to_server(frame):
                 case messages.Refresh(nonce, facts):
                     self.nonce, self.facts, self.began = nonce, facts, time.monotonic()
+                case messages.TrustReport() as report:
+                    self.trust_reports.append(report)
                 case messages.Pull(digest):
                     self.pulls.append(digest)
                     if self.answer_pulls:
@@ -229,8 +232,8 @@ class HostileServer:
     async def next_link(self):
         return await asyncio.wait_for(self._links.get(), PATIENCE)
 
-    async def relink(self, link, awaited=(), trust=()):
-        self.welcome = messages.Welcome(tuple(trust), tuple(awaited))
+    async def relink(self, link, awaited=(), trust=(), **more):
+        self.welcome = messages.Welcome(tuple(trust), tuple(awaited), **more)
         await link.socket.close()
         return await self.next_link()
 

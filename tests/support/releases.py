@@ -26,15 +26,20 @@ needs_history = pytest.mark.skipif(
 )
 
 
-def use_release(version, root, **settings):
-    """Has that release set up and use an installation in `root`. Gives what its users then hold."""
+def unpack_release(version, root):
+    """Its folder, and the environment in which Python imports it in place of today's code."""
     code, packed = root / "release", root / "release.zip"
     assert not _git("archive", "-o", packed, RELEASES[version], *_PACKAGES, "tests/support").returncode
     shutil.unpack_archive(packed, code)
-    paths = os.pathsep.join(str(code / each) for each in (".", *_PACKAGES))
+    return code, {"PYTHONPATH": os.pathsep.join(str(code / each) for each in (".", *_PACKAGES))}
+
+
+def use_release(version, root, **settings):
+    """Has that release set up and use an installation in `root`. Gives what its users then hold."""
+    code, environment = unpack_release(version, root)
     done = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("use_release.py"), root, json.dumps(settings)],
-        env=os.environ | {"PYTHONPATH": paths},
+        env=os.environ | environment,
         cwd=code,
         capture_output=True,
         encoding="utf-8",

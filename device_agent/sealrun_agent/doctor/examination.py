@@ -11,7 +11,7 @@ from sealrun_agent.home import Home
 from sealrun_agent.identity import Identity, LocalLimits
 from sealrun_agent.local_limits import LimitsInForce
 from sealrun_agent.network import clock_skew
-from sealrun_agent.status import LinkState
+from sealrun_agent.status import LinkState, trust_problem
 from sealrun_agent.summary import summary_path
 from sealrun_agent.systems import system
 from sealrun_shared import limits
@@ -28,7 +28,7 @@ def examine(home: Home) -> list[Check]:
     local = identity.limits if identity else LocalLimits(Risk.HIGH, allow_drafts=False, user_account=None)
     checks = [enrolment]
     if identity:
-        checks += [_link(home, identity), _clock(identity), *_summary(home)]
+        checks += [_link(home, identity), _trust(home, identity), _clock(identity), *_summary(home)]
     if home.path.exists():
         checks += [_folder(home), _policy(home, local)]
     return [*checks, _disk(home), *asyncio.run(try_scripts(local.user_account))]
@@ -51,6 +51,17 @@ def _link(home: Home, identity: Identity) -> Check:
     if state.connected:
         return Check("link", "ok", f"Connected to {identity.url}.")
     return Check("link", "failed", state.problem or "It is still connecting. Try again in a moment.")
+
+
+def _trust(home: Home, identity: Identity) -> Check:
+    if problem := trust_problem(home, identity):
+        return Check("trust", "failed", problem)
+    following = f"It follows version {identity.followed_trust.document.version} of the trust document"
+    if home.is_claimed() and LinkState.load(home).connected:
+        return Check("trust", "ok", f"{following}.")
+    return Check(
+        "trust", "warning", f"{following}. Without a link it cannot tell whether that is the newest."
+    )
 
 
 def _clock(identity: Identity) -> Check:

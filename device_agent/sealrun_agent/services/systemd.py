@@ -11,7 +11,8 @@ from sealrun_shared.text import quoted
 UNIT = Path("/etc/systemd/system/sealrun-agent.service")
 
 _TEMPLATE = """\
-# Written by `sealrun-agent install`. Put changes, such as a proxy, in `systemctl edit sealrun-agent`.
+# Written by `sealrun-agent install`. Put changes in `systemctl edit sealrun-agent`.
+# Every account can read those, so a proxy's password belongs in the enrolment.
 [Unit]
 Description=Sealrun device agent
 After=network.target

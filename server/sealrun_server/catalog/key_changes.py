@@ -18,19 +18,23 @@ def verified_chain(envelopes: Sequence[Envelope], root: SigningKey | None) -> li
     for envelope in envelopes[1:]:
         chain.append(successor(chain[-1], envelope))
     if root is not None:
-        if chain[-1].document.keys_for(KeyRole.ROOT) != [root.public]:
-            raise Untrusted(
-                "That is not this server's current root key, so nothing was signed. "
-                f"Its id is {root.id}; compare that with `sealrun keys list`."
-            )
-        try:
-            unseal(chain[-1].envelope, TrustDocument, [root.public])
-        except Untrusted:
-            raise Untrusted(
-                "The server's trust document was not signed by this root key, so nothing was signed. "
-                "Treat the server as compromised."
-            ) from None
+        check_signed_by(chain[-1], root)
     return chain
+
+
+def check_signed_by(newest: Trust, root: SigningKey) -> None:
+    if newest.document.keys_for(KeyRole.ROOT) != [root.public]:
+        raise Untrusted(
+            "That is not this server's current root key, so nothing was signed. "
+            f"Its id is {root.id}; compare that with `sealrun keys list`."
+        )
+    try:
+        unseal(newest.envelope, TrustDocument, [root.public])
+    except Untrusted:
+        raise Untrusted(
+            "The server's trust document was not signed by this root key, so nothing was signed. "
+            "Treat the server as compromised."
+        ) from None
 
 
 def find_key(document: TrustDocument, wanted: str) -> TrustedKey:
@@ -42,6 +46,8 @@ def find_key(document: TrustDocument, wanted: str) -> TrustedKey:
 
 def key_to_rotate(document: TrustDocument, role: KeyRole, wanted: str | None) -> TrustedKey:
     if wanted is None:
+        if not document.keys_for(role):
+            raise NotFound(f"There is no {role} key to rotate. Add one with `sealrun keys add`.")
         first, *others = document.keys_for(role)
         if others:
             raise Invalid(f"There are several {role} keys. Name one from `sealrun keys list` with --key-id.")

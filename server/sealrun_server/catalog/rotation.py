@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from sealrun_server.catalog.contents import load_content
 from sealrun_server.catalog.key_changes import next_document
+from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.tools import change_tool
 from sealrun_server.catalog.trust_chain import append_trust, trusts
 from sealrun_server.home.home import successor
@@ -64,6 +65,49 @@ def adopt(
         raise Invalid("A new dispatch key must come with its own private key. Use `sealrun keys rotate`.")
     append_trust(tx, change.trust)
     return change
+
+
+def adopt_recovery(
+    tx: Transaction, recovery: Recovery, envelope: Envelope, new_keys: Mapping[KeyRole, SigningKey]
+) -> Change:
+    """`new_keys` are for the server to hold, and the only keys that the document may bring in."""
+    head, document = recovery.chain[-1], peek(envelope, TrustDocument)
+    root, *_ = document.keys_for(KeyRole.ROOT)
+    publishers = [key.public for role, key in new_keys.items() if role is KeyRole.PUBLISHER]
+    if document != recovery.document(root, new_keys[KeyRole.DISPATCH].public, *publishers):
+        raise Conflict("The keys have changed meanwhile, or a device has shown a newer document. Try again.")
+    used = {key.public for trust in (*recovery.chain, *recovery.lost) for key in trust.document.keys}
+    if used.intersection(key.public for key in new_keys.values()):
+        raise Invalid("A recovery needs a dispatch key that was never used. Run `sealrun keys recover`.")
+    is_new_root = KeyRole.ROOT in new_keys
+    if not is_new_root and (
+        TrustedKey(KeyRole.ROOT, root) in recovery.withdrawn
+        or root not in recovery.newest.keys_for(KeyRole.ROOT)
+    ):
+        raise Conflict(
+            "The root key was replaced after the backup was made. Give its successor with `--root-key FILE`. If "
+            "that is lost, add `--new-root`, and then enrol again the devices that stay under attention."
+        )
+    chain = [head, *([] if is_new_root else recovery.handovers)]
+    chain.append(successor(chain[-1], _with_root_signature(tx, chain[-1], envelope)))
+    unseal(chain[-1].envelope, TrustDocument, [root])
+    change = Change(chain[-1], added=None, removed=None)
+    _carry_tools_over(tx, head, change, {})
+    for role, key in new_keys.items():
+        tx.home.hold_key(role, key)
+    for trust in chain[1:]:
+        append_trust(tx, trust)
+    return change
+
+
+def disable_signed_only_by(tx: Transaction, keys: Sequence[TrustedKey], trust: Trust) -> list[str]:
+    if all(key.role is not KeyRole.PUBLISHER for key in keys):
+        return []
+    without = Trust.pinned(trust.envelope, (key.public for key in keys))
+    unsigned = [tool for tool in tx.all(_PUBLISHED) if not valid_publication(tx, tool, without)]
+    for tool in unsigned:
+        change_tool(tx, tool.id, enabled=False, disabled_by_admin=True)
+    return [tool.id for tool in unsigned if tool.enabled]
 
 
 def _one_change(

@@ -5,6 +5,7 @@ the data folder. The database can add to what the folder holds, but never take f
 """
 
 import contextlib
+from collections.abc import Sequence
 
 import msgspec
 from sqlalchemy import bindparam, delete, insert, select
@@ -14,6 +15,7 @@ from sealrun_server.store.tables import trust_documents
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.envelope import Envelope
 from sealrun_shared.errors import Untrusted
+from sealrun_shared.messages import TrustVersion
 from sealrun_shared.trust import Trust
 
 _LATER = (
@@ -24,11 +26,11 @@ _LATER = (
 
 
 def trusts(tx: Transaction) -> list[Trust]:
-    """Verified, and oldest first: version N is at index N - 1."""
+    """Verified, and oldest first."""
     chain = list(tx.home.trusts)
     # A row that the root did not sign was planted, and must not stop the server.
     with contextlib.suppress(Untrusted, msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError):
-        for row in tx.all(_LATER, known=len(chain)):
+        for row in tx.all(_LATER, known=chain[-1].document.version):
             chain.append(successor(chain[-1], msgspec.json.decode(row.envelope, type=Envelope)))
     return chain
 
@@ -39,6 +41,14 @@ def trust_chain(tx: Transaction) -> list[Envelope]:
 
 def current_trust(tx: Transaction) -> Trust:
     return trusts(tx)[-1]
+
+
+def served(chain: Sequence[Trust]) -> TrustVersion:
+    return TrustVersion(chain[-1].document.version, chain[-1].digest)
+
+
+def later_than(chain: Sequence[Trust], version: int) -> tuple[Envelope, ...]:
+    return tuple(trust.envelope for trust in chain if trust.document.version > version)
 
 
 def append_trust(tx: Transaction, trust: Trust) -> None:

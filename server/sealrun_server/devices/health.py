@@ -3,12 +3,14 @@
 import msgspec
 
 from sealrun_server.devices.identity import CLONED
+from sealrun_server.devices.trust import trust_fault, trust_state
 from sealrun_server.store.transaction import Record
 from sealrun_server.versions import version_key
 from sealrun_shared import __version__
 from sealrun_shared.local_limits import local_objection
 from sealrun_shared.messages import Facts
 from sealrun_shared.tool import Revision
+from sealrun_shared.trust_state import WORKING
 
 SILENT_SECONDS = 14 * 86_400
 _CURRENT = version_key(__version__) or ""
@@ -22,8 +24,10 @@ def silent_seconds(device: Record, now: int) -> int:
     return 0 if device.link else (now - int(device.link_changed_at or device.enrolled_at)) // 1000
 
 
-def warnings(device: Record, now: int) -> list[str]:
+def warnings(device: Record, now: int, trust_version: int) -> list[str]:
+    trust = trust_state(device, trust_version)
     found = {
+        f"trust_{trust}": trust is not None and trust not in WORKING,
         "cloned": device.cloned,
         "reimaged": device.resembles_id is not None,
         "paused": device.facts["paused"],
@@ -33,10 +37,15 @@ def warnings(device: Record, now: int) -> list[str]:
     return [name for name, applies in found.items() if applies]
 
 
-def foreseen_refusal(device: Record, revision: Revision) -> str | None:
-    """From what the device last said about itself. The device still decides whatever this lets through."""
+def why_no_work(device: Record, trust_version: int) -> str | None:
+    """Why the server sends it no tool at all."""
     if device.cloned:
         return f"Nothing may run there, because {CLONED}. An admin must enrol each copy anew."
+    return trust_fault(device, trust_version)
+
+
+def foreseen_refusal(device: Record, revision: Revision) -> str | None:
+    """From what the device last said about itself. The device still decides whatever this lets through."""
     # A pause may well have ended by the time an offline device is back.
     facts = msgspec.convert(device.facts | {"paused": device.facts["paused"] and bool(device.link)}, Facts)
     if objection := local_objection(facts, revision, revision.assumed_risk):

@@ -65,9 +65,19 @@ class Metrics(Collector):
         assert figures is not None
         yield GaugeMetricFamily("sealrun_devices_online", "Devices with a link", figures.devices_online)
         yield CounterMetricFamily("sealrun_audit_entries", "Entries in the audit log", figures.audit_entries)
+        yield GaugeMetricFamily(
+            "sealrun_keys_need_recovery", "1 if a restore lost a change of keys", figures.keys_need_recovery
+        )
+        trust = GaugeMetricFamily(
+            "sealrun_devices_trust", "Devices by their trust document", labels=["state"]
+        )
         unfinished = GaugeMetricFamily("sealrun_executions", "Unfinished executions", labels=["status"])
         results = CounterMetricFamily("sealrun_results", "Executions that ended", labels=["status"])
-        for family, counts in ((unfinished, figures.unfinished), (results, figures.results)):
+        for family, counts in (
+            (trust, figures.devices_by_trust),
+            (unfinished, figures.unfinished),
+            (results, figures.results),
+        ):
             for status, count in counts.items():
                 family.add_metric([status], count)
             yield family

@@ -29,6 +29,11 @@ class Home:
         self.trusts = self._read_trusts()
         self._remembering = threading.Lock()
 
+    @property
+    def trust_version(self) -> int:
+        """Without a query. On a replica it can be a moment old."""
+        return self.trusts[-1].document.version
+
     def held_key(self, role: KeyRole, trust: Trust | None = None) -> SigningKey | None:
         """The newest of the listed keys that is here; None where all are kept offline."""
         listed = (trust or self.trusts[-1]).document.keys_for(role)
@@ -74,7 +79,7 @@ class Home:
         return self.folder.keys / f"{role}-{key_id(public)}.key"
 
     def _read_trusts(self) -> tuple[Trust, ...]:
-        """Oldest first: version N is at index N - 1."""
+        """Oldest first."""
         trusts = [self.first_trust]
         if self._later_trust.exists():
             try:
@@ -92,8 +97,8 @@ class Home:
 
 
 def successor(trust: Trust, envelope: Envelope) -> Trust:
-    """The very next version, signed by the root of the one before."""
+    """A later version, signed by the root of the one before. A recovery skips some numbers."""
     following = trust.updated([envelope])
-    if following.document.version != trust.document.version + 1:
-        raise Untrusted("The trust documents are not numbered one after another.")
+    if following is trust:
+        raise Untrusted("The trust documents are not in the order of their versions.")
     return following

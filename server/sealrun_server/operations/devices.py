@@ -12,6 +12,7 @@ from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.audit import log
 from sealrun_server.devices import health, register
 from sealrun_server.devices.identity import real_serial
+from sealrun_server.devices.trust import trust_problem, trust_state
 from sealrun_server.operations.base import Input, Name, moment, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.judge import Judge
@@ -24,6 +25,13 @@ from sealrun_server.store.tables import devices, executions
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict
 from sealrun_shared.tool import Platform
+from sealrun_shared.trust_state import TrustState
+
+
+class DeviceTrust(BaseModel):
+    version: int | None = Field(description="Of the trust document that it accepted; null until it connects")
+    state: TrustState | None
+    problem: str | None = Field(description="Why it gets no work, and the remedy")
 
 
 class Device(BaseModel):
@@ -35,7 +43,11 @@ class Device(BaseModel):
     revoked: bool
     owner: str | None
     tags: list[str]
-    warnings: list[str] = Field(description="Of: cloned, reimaged, paused, outdated, silent")
+    warnings: list[str] = Field(
+        description="Of: trust_behind, trust_stuck, trust_ahead, trust_diverged, cloned, reimaged, paused, "
+        "outdated, silent"
+    )
+    trust: DeviceTrust
     resembles: str | None = Field(description="The earlier device with its serial, if it was re-imaged")
     facts: dict[str, Any] = Field(description="What the device says about itself")
 
@@ -73,7 +85,7 @@ def list_devices(tx: Transaction, principal: Principal, wanted: DeviceFilter) ->
         for row in tx.all(found if wanted.revoked else found.where(register.ACTIVE))
         if health.silent_seconds(row, tx.now) >= wanted.silent_seconds
         and (not wanted.outdated or health.is_outdated(row))
-        and (not wanted.attention or health.warnings(row, tx.now))
+        and (not wanted.attention or health.warnings(row, tx.now, tx.home.trust_version))
     ]
     return describe_devices(tx, rows[: wanted.limit])
 
@@ -147,6 +159,7 @@ def describe_devices(tx: Transaction, rows: Sequence[Record]) -> list[Device]:
     tags = register.tags_of(tx, [row.id for row in rows])
     owners = names_of(tx, (row.owner_id for row in rows))
     earlier = register.devices_by_id(tx, [row.resembles_id for row in rows if row.resembles_id])
+    served = tx.home.trust_version
     return [
         Device(
             id=row.id,
@@ -157,7 +170,10 @@ def describe_devices(tx: Transaction, rows: Sequence[Record]) -> list[Device]:
             revoked=row.revoked_at is not None,
             owner=owners.get(row.owner_id),
             tags=tags[row.id],
-            warnings=health.warnings(row, tx.now),
+            warnings=health.warnings(row, tx.now, served),
+            trust=DeviceTrust(
+                version=row.trust_version, state=trust_state(row, served), problem=trust_problem(row, served)
+            ),
             resembles=earlier[row.resembles_id].name if row.resembles_id else None,
             facts=row.facts,
         )

@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import Column, ColumnElement, func, select
 
+from sealrun_server.catalog.lost_trust import recovery
+from sealrun_server.devices import register
+from sealrun_server.devices.trust import trust_state
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.tables import audit_entries, devices, executions
 from sealrun_server.store.transaction import Transaction
+from sealrun_shared.trust_state import TrustState
 
 _ENDINGS = [status for status in Status if status not in UNFINISHED]
 _entry = audit_entries.c
@@ -16,6 +20,8 @@ _entry = audit_entries.c
 @dataclass(frozen=True)
 class Figures:
     devices_online: int
+    devices_by_trust: dict[str, int]
+    keys_need_recovery: bool
     unfinished: dict[str, int]
     # Since the server started.
     results: dict[str, int]
@@ -34,10 +40,23 @@ def measure(tx: Transaction, started_at: int, earlier: Figures | None) -> Figure
     before = earlier.results if earlier else {}
     return Figures(
         devices_online=tx.scalar(select(func.count(devices.c.link))),
+        devices_by_trust=_devices_by_trust(tx),
+        keys_need_recovery=recovery(tx).is_needed,
         unfinished={status.value: statuses.get(status, 0) for status in UNFINISHED},
         results={each.value: before.get(each, 0) + actions.get(f"run.{each}", 0) for each in _ENDINGS},
         audit_entries=head,
     )
+
+
+def _devices_by_trust(tx: Transaction) -> dict[str, int]:
+    columns = devices.c["trust_version", "trust_state", "trust_compared"]
+    counts = {state.value: 0 for state in TrustState}
+    for alike in tx.all(
+        select(*columns, func.count().label("devices")).where(register.ACTIVE).group_by(*columns)
+    ):
+        if state := trust_state(alike, tx.home.trust_version):
+            counts[state] += alike.devices
+    return counts
 
 
 def _counts(tx: Transaction, column: Column[str], where: ColumnElement[bool]) -> dict[str, int]:

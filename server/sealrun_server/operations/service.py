@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 
 import structlog
-from sqlalchemy import select
 
 from sealrun_server.access.passwords import Hasher
 from sealrun_server.access.people import secret_fits
@@ -17,6 +16,7 @@ from sealrun_server.audit import checkpoints
 from sealrun_server.audit.log import append_recorded
 from sealrun_server.catalog.assistant.conversation import interrupt_all
 from sealrun_server.catalog.assistant.worker import Assistant
+from sealrun_server.catalog.lost_trust import recovery
 from sealrun_server.catalog.trust_chain import remember_trust
 from sealrun_server.home.home import Home
 from sealrun_server.home.scratch import remove_leftovers
@@ -107,8 +107,10 @@ class Service:
             await attempt(self.checkpoint)
             self.database.close()
 
-    async def check_health(self) -> None:
-        await self.database.read(lambda tx: tx.scalar(select(1)))
+    async def health(self) -> str:
+        """Raises only where the database fails: a server that needs an admin must stay within their reach."""
+        needs_recovery = await self.database.read(lambda tx: recovery(tx).is_needed)
+        return "keys_need_recovery" if needs_recovery else "ok"
 
     async def checkpoint(self) -> None:
         async with self._checkpointing:

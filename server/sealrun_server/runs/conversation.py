@@ -1,24 +1,38 @@
 """The server's side of one device's link, on any transport. All that a device sends is hostile input."""
 
 import asyncio
-import contextlib
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from sealrun_server.access.rates import Allowance
+from sealrun_server.catalog import lost_trust
 from sealrun_server.runs import presence
 from sealrun_server.runs.dispatch import LinkState
 from sealrun_server.runs.hub import Hub, Link
+from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.runs.results import Answer
+from sealrun_server.store.transaction import Transaction
 from sealrun_shared import limits, messages
 from sealrun_shared.envelope import peek, unseal
-from sealrun_shared.errors import Invalid, SealrunError, Untrusted
-from sealrun_shared.messages import Goodbye, Hello, Pull, Refresh, Report, Result, ToDevice
+from sealrun_shared.errors import Invalid, Untrusted
+from sealrun_shared.messages import (
+    Goodbye,
+    Hello,
+    Pull,
+    Refresh,
+    Report,
+    Result,
+    ToDevice,
+    TrustReport,
+    TrustUpdate,
+)
+from sealrun_shared.trust import Trust
 
 _GREETING_SECONDS = 30
 _GREETING_BYTES = 32 * limits.KIB
-# Past this a device is slowed down. Each 64 KiB, and each change of facts, counts for more.
+# Past this a device is slowed down. Each 64 KiB, and each change of facts or trust, counts for more.
 _MESSAGES_PER_SECOND = 1000
 _BYTES_PER_MESSAGE = 64 * limits.KIB
 _COSTLY = 100
@@ -37,9 +51,7 @@ class Conversation:
             try:
                 await self._listen()
             finally:
-                self._hub.detach(self._link)
-                with contextlib.suppress(SealrunError):
-                    await self._hub.departures.submit((self._link.device_id, self._link.state.id))
+                await self._hub.depart(self._link)
         except (Invalid, Untrusted) as error:
             self._send(Goodbye(error.message))
 
@@ -63,24 +75,31 @@ class Conversation:
         self._link = Link(
             claimed,
             LinkState(presence.new_link(self._hub.database.process), self._hello.instance),
-            self._send,
+            self._send if self._hello.trust_digest else self._send_and_ask_back,
             self._hello.nonce,
         )
         self._facts = self._hello.facts
-        welcome = await self._hub.arrivals.submit(presence.Arrival(self._link.state.id, self._hello))
-        if isinstance(welcome, Goodbye):
-            raise Untrusted(welcome.reason)
+        admitted = await self._hub.arrivals.submit(presence.Arrival(self._link.state.id, self._hello))
+        if isinstance(admitted, Goodbye):
+            raise Untrusted(admitted.reason)
+        welcome, self._is_stuck = admitted.welcome, admitted.is_stuck
         self._asked_about = set(welcome.awaited)
-        self._link.trust_version = self._hello.trust_version + len(welcome.trust)
-        self._send(welcome)
+        self._link.trust_version = welcome.served.version if welcome.served else 1
+        self._link.send(welcome)
         self._hub.attach(self._link)
+
+    def _send_and_ask_back(self, message: ToDevice) -> None:
+        """A device agent of release 0.1.0 tells which trust document it accepted only as it greets."""
+        self._send(message)
+        if isinstance(message, messages.Welcome | TrustUpdate) and message.trust:
+            self._hub.ask_back(self._link, at_once=not self._is_stuck or isinstance(message, TrustUpdate))
 
     async def _listen(self) -> None:
         allowance = Allowance(_MESSAGES_PER_SECOND)
         while True:
             frame = await self._receive()
             message = messages.decode_to_server(frame)
-            cost = 1 + len(frame) / _BYTES_PER_MESSAGE + (_COSTLY if isinstance(message, Refresh) else 0)
+            cost = 1 + len(frame) / _BYTES_PER_MESSAGE + _COSTLY * isinstance(message, Refresh | TrustReport)
             while pause := allowance.take(cost):
                 await asyncio.sleep(pause)
             match message:
@@ -91,6 +110,8 @@ class Conversation:
                     self._send(messages.Content(message.digest, content))
                 case Refresh():
                     await self._refresh(message)
+                case TrustReport():
+                    await self._take_trust_report(message)
                 case _:
                     raise Invalid("A link has only one greeting.")
 
@@ -107,6 +128,13 @@ class Conversation:
             self._asked_about.remove(result.execution)
             await self._hub.answers.submit(answer)
 
+    async def _take_trust_report(self, report: TrustReport) -> None:
+        hub, link = self._hub, self._link
+        if report.documents and (found := await hub.lost_documents.submit(report.documents)):
+            await hub.database.write(partial(_learn, found=found, device_id=link.device_id))
+        await hub.trust_reports.submit((link.device_id, link.state.id, report))
+        hub.wake(link.device_id)
+
     async def _refresh(self, refresh: Refresh) -> None:
         link = self._link
         link.nonce, link.nonce_received = refresh.nonce, time.monotonic()
@@ -115,3 +143,8 @@ class Conversation:
             await self._hub.database.write(
                 lambda tx: presence.record_facts(tx, link.device_id, link.state.id, refresh.facts)
             )
+
+
+def _learn(tx: Transaction, found: Sequence[Trust], device_id: str) -> None:
+    if lost_trust.learn(tx, found, device_id):
+        stop_disallowed(tx)

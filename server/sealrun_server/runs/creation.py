@@ -8,7 +8,7 @@ from sqlalchemy import insert
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.audit import log
-from sealrun_server.devices.health import foreseen_refusal
+from sealrun_server.devices.health import foreseen_refusal, why_no_work
 from sealrun_server.runs import containment, deadlines, secrets
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.proofs import Proofs
@@ -97,11 +97,13 @@ def _execution(
     tx: Transaction, plan: Plan, run_id: str, target: Target, start: dict[str, Any]
 ) -> dict[str, Any]:
     device = target.device
+    refusal = device and why_no_work(device, tx.home.trust_version)
     # Nobody is asked to approve what the device would refuse. Otherwise the device speaks for itself.
-    foresees = plan.decision.policy is not Policy.AUTO or (device and device.cloned)
+    if device and not refusal and plan.decision.policy is not Policy.AUTO:
+        refusal = foreseen_refusal(device, target.revision)
     if device and device.link is None and not plan.request.wait_for_device_seconds:
         start = {"status": Status.EXPIRED.value, "message": OFFLINE}
-    elif device and foresees and (refusal := foreseen_refusal(device, target.revision)):
+    elif refusal:
         start = {"status": Status.REFUSED.value, "message": f"Nothing ran, and nobody was asked. {refusal}"}
     elif (
         device

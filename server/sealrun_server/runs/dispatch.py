@@ -20,6 +20,7 @@ from sqlalchemy import (
 
 from sealrun_server.access.principal import caller_label
 from sealrun_server.catalog.contents import outline
+from sealrun_server.devices.trust import trust_fault, trust_state
 from sealrun_server.runs import deadlines
 from sealrun_server.runs.proofs import ALTERED
 from sealrun_server.runs.recheck import Recheck, stopped
@@ -32,6 +33,7 @@ from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared import limits
 from sealrun_shared.envelope import Envelope
 from sealrun_shared.errors import Untrusted
+from sealrun_shared.trust_state import TrustState
 
 _slot = executions.alias("slot")
 
@@ -50,6 +52,7 @@ def _first_slots(*statuses: Status) -> Select[*tuple[Any, ...]]:
 def _slots(is_slot: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     return (
         select(*EXECUTION_COLUMNS, devices.c.id.label("device"), devices.c.link)
+        .add_columns(*devices.c["trust_version", "trust_state", "trust_compared"])
         .join_from(devices, executions, is_slot, isouter=True)
         .where(devices.c.id.in_(bindparam("ids", expanding=True)))
         .order_by(executions.c.run_id)
@@ -105,11 +108,14 @@ class Work:
     superseded: set[str] = field(default_factory=set)
 
 
-def claim(tx: Transaction, links: Mapping[str, LinkState]) -> Work:
+def claim(tx: Transaction, links: Mapping[str, LinkState], trust_version: int) -> Work:
     work, queued = Work(), []
     for slot in tx.all_of(_SLOTS[tx.connection.dialect.name], list(links)):
         if slot.link != links[slot.device].id:
             work.superseded.add(slot.device)
+        elif trust_state(slot, trust_version) is TrustState.BEHIND and slot.status == Status.QUEUED:
+            # Its answer to the newest trust document wakes it.
+            continue
         elif slot.status == Status.RUNNING and slot.cancel_reason:
             work.cancellations.append((slot.device, slot.id))
         elif slot.status == Status.QUEUED and slot.deadline > tx.now:
@@ -119,6 +125,10 @@ def claim(tx: Transaction, links: Mapping[str, LinkState]) -> Work:
     # A fleet's executions share these.
     arguments = functools.cache(lambda run_id: real_arguments(tx, recheck.runs[run_id]))
     for execution in queued:
+        if fault := trust_fault(execution, trust_version):
+            moves.append(Move(execution, Status.REFUSED, f"Nothing ran. {fault}"))
+            tx.wake("device", execution.device)
+            continue
         try:
             if (objection := recheck.objection(execution)) is None:
                 script = outline(tx, execution.digest).script

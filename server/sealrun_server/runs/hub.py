@@ -1,6 +1,7 @@
 """The devices linked to this process, and the loop that hands them their work."""
 
 import asyncio
+import contextlib
 import sys
 import time
 from collections import OrderedDict
@@ -11,13 +12,15 @@ from typing import TypeVar
 
 import structlog
 
-from sealrun_server.catalog.trust_chain import trusts
+from sealrun_server.catalog import lost_trust
+from sealrun_server.catalog.trust_chain import later_than, served, trusts
 from sealrun_server.runs import dispatch, presence, results
 from sealrun_server.store.batcher import LARGEST_BATCH, Batcher
 from sealrun_server.store.database import Database
 from sealrun_server.store.engine import MaybeCommitted
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.envelope import seal
+from sealrun_shared.errors import SealrunError
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.messages import Cancel, Cancellation, Dispatch, Goodbye, Order, ToDevice, TrustUpdate
 from sealrun_shared.trust import Trust
@@ -26,6 +29,10 @@ T = TypeVar("T")
 _Claimed = tuple[dispatch.Work, Sequence[Trust], SigningKey]
 
 _ENDS = 16
+# Longer than a device agent waits before it connects again.
+_RETURN_SECONDS = 30
+_ASK_AGAIN_SECONDS = 30
+_CONFIRM_TRUST = "The trust document has changed. Connect again to confirm that you have it."
 log = structlog.get_logger()
 
 
@@ -41,6 +48,8 @@ class Link:
     trust_version: int = 1
     # Its latest order was for this device alone, so its answers go ahead of a fleet's.
     urgent: bool = False
+    # The server ended it only to be greeted again.
+    asked_back: bool = False
 
 
 class _Devices:
@@ -68,25 +77,48 @@ class Hub:
         self.contents = Batcher(database.read, presence.contents_for)
         self.arrivals = Batcher(self._write_in_turn, presence.record_arrivals)
         self.departures = Batcher(self._write_in_turn, presence.record_departures)
+        self.trust_reports = Batcher(self._write_in_turn, presence.record_trust)
+        self.lost_documents = Batcher(database.read, lost_trust.news_among)
         self.answers = Batcher(self._write_in_turn, results.record_answers)
         self.urgent_answers = Batcher(database.write, results.record_answers)
         self._turn = asyncio.Lock()
         self._links: dict[str, Link] = {}
+        self._late_departures: set[asyncio.Task[None]] = set()
         self._woken, self._backlog = _Devices(), _Devices()
         # The dispatch key, and the version of the trust document for which it was read.
         self._signer: tuple[SigningKey, int] | None = None
-        database.wakeups.listen("device", self._wake)
+        database.wakeups.listen("device", self.wake)
         database.wakeups.listen("trust", self._wake_all)
 
     def attach(self, link: Link) -> None:
         if older := self._links.get(link.device_id):
             older.send(Goodbye("This device has connected again from elsewhere."))
         self._links[link.device_id] = link
-        self._wake(link.device_id)
+        self.wake(link.device_id)
 
-    def detach(self, link: Link) -> None:
+    async def depart(self, link: Link) -> None:
         if self._links.get(link.device_id) is link:
             del self._links[link.device_id]
+        if link.asked_back:
+            # It stays online meanwhile, so that a call waits for it. A new link makes this a no-op.
+            task = asyncio.create_task(self._record_departure(link, after=_RETURN_SECONDS))
+            self._late_departures.add(task)
+            task.add_done_callback(self._late_departures.discard)
+        else:
+            await self._record_departure(link)
+
+    def ask_back(self, link: Link, *, at_once: bool) -> None:
+        def dismiss() -> None:
+            link.asked_back = True
+            link.send(Goodbye(_CONFIRM_TRUST))
+
+        asyncio.get_running_loop().call_later(0 if at_once else _ASK_AGAIN_SECONDS, dismiss)
+
+    async def _record_departure(self, link: Link, after: float = 0) -> None:
+        if after:
+            await asyncio.sleep(after)
+        with contextlib.suppress(SealrunError):
+            await self.departures.submit((link.device_id, link.state.id))
 
     def links(self) -> list[Link]:
         return list(self._links.values())
@@ -109,20 +141,21 @@ class Hub:
         async with self._turn:
             return await self.database.write(function)
 
-    def _wake(self, device_id: str) -> None:
+    def wake(self, device_id: str) -> None:
         if device_id in self._links:
             self._woken.add([device_id])
 
     def _wake_all(self, _: str) -> None:
         for device_id in self._links:
-            self._wake(device_id)
+            self.wake(device_id)
 
     def _claim(self, tx: Transaction, links: Mapping[str, dispatch.LinkState]) -> _Claimed:
         """One transaction, so that the publications, the trust documents and the key belong together."""
         chain = trusts(tx)
-        if self._signer is None or self._signer[1] != len(chain):
-            self._signer = tx.home.dispatch_key(chain[-1]), len(chain)
-        return dispatch.claim(tx, links), chain, self._signer[0]
+        version = chain[-1].document.version
+        if self._signer is None or self._signer[1] != version:
+            self._signer = tx.home.dispatch_key(chain[-1]), version
+        return dispatch.claim(tx, links, version), chain, self._signer[0]
 
     async def _dispatch(
         self, device_ids: list[str], write: Callable[[Callable[[Transaction], _Claimed]], Awaitable[_Claimed]]
@@ -142,11 +175,11 @@ class Hub:
             self._backlog.add(links)
             await asyncio.sleep(1)
             return
-        # Before any order. A link that was mid-greeting at a rotation gets here too: attaching wakes it.
+        # A link that was mid-greeting at a rotation gets here too: attaching wakes it.
         for link in links.values():
-            if news := chain[link.trust_version :]:
-                link.send(TrustUpdate(tuple(trust.envelope for trust in news)))
-                link.trust_version = len(chain)
+            if link.trust_version < chain[-1].document.version:
+                link.send(TrustUpdate(later_than(chain, link.trust_version), served(chain)))
+                link.trust_version = chain[-1].document.version
         for claim in work.claims:
             link = links[claim.device]
             link.urgent = not claim.is_fleet

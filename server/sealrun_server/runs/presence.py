@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, bindparam, select, update
 
 from sealrun_server.catalog.contents import load_content
-from sealrun_server.catalog.trust_chain import trust_chain
+from sealrun_server.catalog.trust_chain import later_than, served, trusts
 from sealrun_server.devices import identity, register
+from sealrun_server.devices.trust import greeting_columns, report_columns
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import devices, executions
 from sealrun_server.store.transaction import Transaction, new_id
 from sealrun_shared.errors import Untrusted
-from sealrun_shared.messages import Facts, Goodbye, Hello, Welcome
+from sealrun_shared.messages import Facts, Goodbye, Hello, TrustReport, Welcome
+from sealrun_shared.trust_state import TrustState
 
 _AWAITED = select(executions.c.device_id, executions.c.id).where(
     executions.c.device_id.in_(bindparam("ids", expanding=True)),
@@ -37,6 +39,13 @@ class Arrival:
     hello: Hello
 
 
+@dataclass(frozen=True)
+class Admitted:
+    welcome: Welcome
+    # It was sent the newest trust document before, and still does not have it.
+    is_stuck: bool
+
+
 def public_keys(tx: Transaction, device_ids: Sequence[str]) -> list[bytes | None]:
     """None for a device that this server did not enrol."""
     keys = {
@@ -52,13 +61,14 @@ def new_link(process: str) -> str:
     return f"{process}.{new_id('lnk')}"
 
 
-def record_arrivals(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Welcome | Goodbye]:
+def record_arrivals(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Admitted | Goodbye]:
     ids = [arrival.hello.device for arrival in arrivals]
-    known, chain = register.devices_by_id(tx, ids), trust_chain(tx)
+    known, chain = register.devices_by_id(tx, ids), trusts(tx)
+    newest, issued = served(chain), {trust.digest for trust in chain}
     awaited: defaultdict[str, list[str]] = defaultdict(list)
     for row in tx.all_of(_AWAITED, ids):
         awaited[row.device_id].append(row.id)
-    answers: list[Welcome | Goodbye] = []
+    answers: list[Admitted | Goodbye] = []
     rows = []
     for arrival in arrivals:
         hello = arrival.hello
@@ -70,14 +80,29 @@ def record_arrivals(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Welcom
             tx.wake("device", hello.device)
         link = {"device": hello.device, "link": arrival.link, "link_changed_at": tx.now}
         sighting = identity.sighting_columns(tx, known[hello.device], hello)
-        rows.append(link | sighting | register.fact_columns(hello.facts))
-        answers.append(Welcome(tuple(chain[hello.trust_version :]), tuple(awaited[hello.device])))
+        trust = greeting_columns(known[hello.device], hello.trust, newest)
+        rows.append(link | sighting | trust | register.fact_columns(hello.facts))
+        news, is_unknown = later_than(chain, hello.trust_version), hello.trust_digest not in issued
+        welcome = Welcome(news, tuple(awaited[hello.device]), newest, wants_documents=is_unknown)
+        answers.append(Admitted(welcome, is_stuck=trust["trust_state"] == TrustState.STUCK))
     tx.execute_many(register.UPDATE, rows)
     return answers
 
 
 def record_facts(tx: Transaction, device_id: str, link: str, facts: Facts) -> None:
     tx.execute(_UPDATE_IF_CURRENT, device=device_id, current=link, **register.fact_columns(facts))
+
+
+def record_trust(tx: Transaction, reports: Sequence[tuple[str, str, TrustReport]]) -> list[None]:
+    """For each device and link. An answer to a document that has been replaced since decides nothing."""
+    newest = served(trusts(tx))
+    rows = [
+        {"device": device_id, "current": link} | report_columns(report.held, newest)
+        for device_id, link, report in reports
+        if report.served == newest
+    ]
+    tx.execute_many(_UPDATE_IF_CURRENT, rows)
+    return [None] * len(reports)
 
 
 def record_departures(tx: Transaction, departures: Sequence[tuple[str, str]]) -> list[None]:

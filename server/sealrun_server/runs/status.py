@@ -32,7 +32,8 @@ NEXT: dict[Status, set[Status]] = {
         Status.CANCELLED,
         Status.UNKNOWN,
     },
-    Status.QUEUED: {Status.RUNNING, Status.EXPIRED, Status.CANCELLED, Status.UNKNOWN},
+    # The server itself refuses for a device whose trust document is not its own.
+    Status.QUEUED: {Status.RUNNING, Status.REFUSED, Status.EXPIRED, Status.CANCELLED, Status.UNKNOWN},
     # Back to QUEUED only on the signed word of the very process that the order went to, that it never came.
     # A flow ends as REJECTED or EXPIRED when its one change did.
     Status.RUNNING: {*_SIGNED_ENDINGS, Status.UNKNOWN, Status.QUEUED, Status.REJECTED, Status.EXPIRED},

@@ -9,7 +9,7 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import fields, show, show_table, table
+from sealrun_server.doors.cli.output import fields, show, table
 from sealrun_server.doors.cli.values import seconds
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid
@@ -94,7 +94,12 @@ def list_devices(
     }
     found = api().get("devices", query=query, revoked=revoked, **only)
     columns = (*_COLUMNS, "revoked") if revoked else _COLUMNS
-    show_table(found, columns, empty="No such devices. To add one, run `sealrun device invite`.")
+    problems = {each["trust"]["problem"]: each["trust"]["state"] for each in found if not each["revoked"]}
+    show(
+        found,
+        table(found, columns) if found else "No such devices. To add one, run `sealrun device invite`.",
+        *(f"\ntrust_{state}: {problem}" for problem, state in problems.items() if problem),
+    )
 
 
 @command(commands, "show")
@@ -104,6 +109,8 @@ def show_device(name: DeviceName) -> None:
     show(
         device,
         fields(device, ["id", *_COLUMNS, "resembles", "last_seen", "revoked"]),
+        "",
+        fields({f"trust_{name}": value for name, value in device["trust"].items()}),
         "",
         fields(device["facts"]),
     )

@@ -74,8 +74,7 @@ def create_api(service: Service) -> FastAPI:
 
     @api.get("/healthz")
     async def health() -> dict[str, str]:
-        await service.check_health()
-        return {"status": "ok"}
+        return {"status": await service.health()}
 
     @api.get("/tool.schema.json")
     async def tool_schema() -> dict[str, Any]:

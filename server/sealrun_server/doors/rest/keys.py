@@ -26,6 +26,11 @@ async def revoke_key(caller: Caller, key_id: str) -> keys.KeyChange:
     return await keys.remembered(caller, keys.revoke_key(caller, key_id))
 
 
+@router.post("/recover")
+async def recover_keys(caller: Caller, body: keys.Recover) -> keys.Recovered:
+    return await keys.remembered(caller, keys.recover_keys(caller, body))
+
+
 @router.get("/trust")
 async def show_signed(caller: Caller) -> keys.Signed:
     return await keys.show_signed(caller)

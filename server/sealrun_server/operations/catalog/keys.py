@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -10,22 +10,27 @@ from pydantic import BaseModel, Field
 
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
-from sealrun_server.catalog import key_changes, rotation
-from sealrun_server.catalog.trust_chain import current_trust, remember_trust, trust_chain, trusts
+from sealrun_server.catalog import key_changes, lost_trust, rotation
+from sealrun_server.catalog.key_recovery import Recovery
+from sealrun_server.catalog.trust_chain import current_trust, remember_trust, trust_chain
 from sealrun_server.operations.base import Caller, Input, Name, operation
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import messages
-from sealrun_shared.envelope import Envelope, Signature, seal
-from sealrun_shared.errors import Conflict
+from sealrun_shared.envelope import Envelope, Signature, peek, seal
+from sealrun_shared.errors import Conflict, Invalid
 from sealrun_shared.keys import SigningKey, key_id
-from sealrun_shared.trust import KeyRole, TrustedKey
+from sealrun_shared.trust import KeyRole, TrustDocument, TrustedKey
+
+Outcome = TypeVar("Outcome")
 
 
 class Key(BaseModel):
     id: str
     role: KeyRole
-    status: Literal["current", "rotated", "revoked"]
+    status: Literal["current", "withdrawn", "rotated", "revoked"] = Field(
+        description="withdrawn: by a change that a restore lost, and still listed until the keys are recovered"
+    )
     on_server: bool = Field(description="Whether the server holds the private key")
     added_in: int = Field(description="The version of the trust document that first listed it")
     removed_in: int | None = None
@@ -34,6 +39,7 @@ class Key(BaseModel):
 class Signed(BaseModel):
     documents: list[dict[str, Any]] = Field(description="Every trust document, oldest first, in DSSE")
     publications: list[dict[str, Any]] = Field(description="Those that devices accept now, in DSSE")
+    lost: list[dict[str, Any]] = Field(description="Documents that a restore lost and devices have shown")
 
 
 class Rotate(Input):
@@ -51,6 +57,22 @@ class NewDocument(Input):
     )
 
 
+class Recover(Input):
+    new_root: bool = Field(False, description="Replace the root key, where its successor is lost")
+    document: dict[str, Any] | None = Field(None, description="In DSSE, where the root key is offline")
+    dispatch_key: str | None = Field(
+        None, pattern="^[0-9a-f]{64}$", repr=False, description="That document's dispatch key, in hex"
+    )
+
+
+class Recovered(BaseModel):
+    version: int
+    added: dict[str, KeyRole] = Field(description="By key id")
+    removed: dict[str, KeyRole]
+    publish_again: list[str] = Field(description="Tools that are disabled until they are published again")
+    has_publisher: bool
+
+
 class KeyChange(BaseModel):
     version: int
     role: KeyRole
@@ -64,7 +86,8 @@ class KeyChange(BaseModel):
 def list_keys(tx: Transaction, _: Principal) -> list[Key]:
     found: dict[TrustedKey, Key] = {}
     before: set[TrustedKey] = set()
-    for trust in trusts(tx):
+    recovery = lost_trust.recovery(tx)
+    for trust in recovery.chain:
         version, listed = trust.document.version, set(trust.document.keys)
         for key in trust.document.keys:
             if key not in before:
@@ -73,8 +96,11 @@ def list_keys(tx: Transaction, _: Principal) -> list[Key]:
                     id=key_id(key.public), role=key.role, status="current", on_server=held, added_in=version
                 )
         for key in before - listed:
-            found[key].status, found[key].removed_in = "rotated" if listed - before else "revoked", version
+            is_rotated = any(new.role is key.role for new in listed - before)
+            found[key].status, found[key].removed_in = "rotated" if is_rotated else "revoked", version
         before = listed
+    for key in recovery.withdrawn:
+        found[key].status = "withdrawn"
     return list(found.values())
 
 
@@ -83,13 +109,14 @@ def show_signed(tx: Transaction, _: Principal) -> Signed:
     return Signed(
         documents=msgspec.to_builtins(trust_chain(tx)),
         publications=msgspec.to_builtins(rotation.valid_publications(tx, current_trust(tx))),
+        lost=msgspec.to_builtins([trust.envelope for trust in lost_trust.recovery(tx).lost]),
     )
 
 
-async def remembered(caller: Caller, change: Awaitable[KeyChange]) -> KeyChange:
+async def remembered(caller: Caller, change: Awaitable[Outcome]) -> Outcome:
     """Every change goes through here: it is reported only once the database alone can no longer undo it."""
 
-    async def finish() -> KeyChange:
+    async def finish() -> Outcome:
         result = await change
         await caller.service.database.read(remember_trust)
         return result
@@ -126,10 +153,64 @@ def revoke_key(tx: Transaction, principal: Principal, wanted: str) -> KeyChange:
 
 @operation(Permission.ADMINISTER, writes=True)
 def submit_document(tx: Transaction, principal: Principal, new: NewDocument) -> KeyChange:
-    private = new.dispatch_key and Ed25519PrivateKey.from_private_bytes(bytes.fromhex(new.dispatch_key))
     signatures = {tool: messages.convert(value, Signature) for tool, value in new.signatures.items()}
-    key = SigningKey(private) if private else None
+    key = _from_hex(new.dispatch_key) if new.dispatch_key else None
     return _adopt(tx, principal, messages.convert(new.document, Envelope), signatures, key)
+
+
+@operation(Permission.ADMINISTER, writes=True)
+def recover_keys(tx: Transaction, principal: Principal, recover: Recover) -> Recovered:
+    """Issues a document numbered above what devices hold, without the keys that they saw withdrawn."""
+    recovery = lost_trust.recovery(tx)
+    if recover.document is None and recover.dispatch_key is None:
+        envelope, new_keys = _draft_recovery(tx, recovery, recover.new_root)
+    elif recover.document and recover.dispatch_key and not recover.new_root:
+        envelope = messages.convert(recover.document, Envelope)
+        new_keys = {KeyRole.DISPATCH: _from_hex(recover.dispatch_key)}
+    else:
+        raise Invalid("Give `document` and `dispatch_key` together, and without `new_root`.")
+    change = rotation.adopt_recovery(tx, recovery, envelope, new_keys)
+    before, after = recovery.chain[-1].document, change.trust.document
+    recovered = Recovered(
+        version=after.version,
+        added={key_id(key.public): key.role for key in after.keys if key not in before.keys},
+        removed={key_id(key.public): key.role for key in before.keys if key not in after.keys},
+        publish_again=change.publish_again,
+        has_publisher=bool(after.keys_for(KeyRole.PUBLISHER)),
+    )
+    details = recovered.model_dump(mode="json", include={"version", "added", "removed"})
+    log.record(tx, principal, "key.recovered", trust=change.trust.digest, **details)
+    _after_disabling(tx, principal, change.publish_again)
+    return recovered
+
+
+def _draft_recovery(
+    tx: Transaction, recovery: Recovery, new_root: bool
+) -> tuple[Envelope, dict[KeyRole, SigningKey]]:
+    head = recovery.chain[-1]
+    if (root := tx.home.held_key(KeyRole.ROOT, head)) is None:
+        raise Conflict("This server holds no root key. Run `sealrun keys recover --root-key PATH/root.key`.")
+    new_keys = {KeyRole.DISPATCH: SigningKey.generate()}
+    if new_root:
+        root = new_keys[KeyRole.ROOT] = SigningKey.generate()
+    # A server that could publish still can, and one that could not gains no key.
+    keeps_one = any(tx.home.holds(key.role, key.public) for key in recovery.kept)
+    if tx.home.held_key(KeyRole.PUBLISHER, head) and not keeps_one:
+        new_keys[KeyRole.PUBLISHER] = SigningKey.generate()
+    publishers = [key.public for role, key in new_keys.items() if role is KeyRole.PUBLISHER]
+    document = recovery.document(root.public, new_keys[KeyRole.DISPATCH].public, *publishers)
+    return seal(document, root), new_keys
+
+
+def _from_hex(private: str) -> SigningKey:
+    return SigningKey(Ed25519PrivateKey.from_private_bytes(bytes.fromhex(private)))
+
+
+def _after_disabling(tx: Transaction, principal: Principal, tools: list[str]) -> None:
+    for tool in tools:
+        log.record(tx, principal, "tool.disabled", tool=tool, why="no current publisher key has signed it")
+    if tools:
+        stop_disallowed(tx)
 
 
 def _adopt(
@@ -139,6 +220,13 @@ def _adopt(
     signatures: Mapping[str, Signature],
     key: SigningKey | None,
 ) -> KeyChange:
+    roots = peek(envelope, TrustDocument).keys_for(KeyRole.ROOT)
+    recovery = lost_trust.recovery(tx)
+    if recovery.is_needed and roots != recovery.chain[-1].keys_for(KeyRole.ROOT):
+        raise Conflict(
+            "Some devices hold a trust document that this server lost, and only the present root key can "
+            "bring them back. Run `sealrun keys recover` first."
+        )
     change = rotation.adopt(tx, envelope, signatures, key)
     added, removed = (key_id(each.public) if each else None for each in (change.added, change.removed))
     role = next(each.role for each in (change.added, change.removed) if each)
@@ -156,10 +244,7 @@ def _adopt(
     )
     for tool in change.signed_again:
         log.record(tx, principal, "tool.signed_again", tool=tool, key=added)
-    for tool in change.publish_again:
-        log.record(tx, principal, "tool.disabled", tool=tool, why="no current publisher key has signed it")
-    if change.publish_again:
-        stop_disallowed(tx)
+    _after_disabling(tx, principal, change.publish_again)
     return KeyChange(
         version=version,
         role=role,

@@ -30,7 +30,7 @@ from sealrun_server.store.tables.of_catalog import (
     trust_documents,
 )
 from sealrun_server.store.tables.of_connectors import connectors, token_providers
-from sealrun_server.store.tables.of_devices import device_tags, devices, invites
+from sealrun_server.store.tables.of_devices import device_tags, devices, invites, lost_trust_documents
 from sealrun_server.store.tables.of_oauth import oauth_apps, oauth_connections, oauth_grants
 from sealrun_server.store.tables.of_runs import (
     USAGE_COUNTERS,
@@ -68,6 +68,7 @@ __all__ = [
     "groups",
     "invites",
     "library_editions",
+    "lost_trust_documents",
     "metadata",
     "oauth_apps",
     "oauth_connections",

@@ -43,8 +43,20 @@ devices = Table(
     flag("cloned"),
     # An earlier device with the same serial, until an admin says whether this one replaces it.
     Column("resembles_id", Id),
+    # The version of the trust document that it has accepted, and how that stood against which of the server's.
+    Column("trust_version", Integer),
+    Column("trust_state", Text),
+    Column("trust_compared", Integer),
     required("enrolled_at", BigInteger),
     Column("revoked_at", BigInteger),
+)
+
+# Trust documents that a restore lost, and that devices have shown since.
+lost_trust_documents = Table(
+    "lost_trust_documents",
+    metadata,
+    Column("digest", Id, primary_key=True),
+    required("envelope", LargeBinary),
 )
 
 device_tags = Table(

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from sealrun_server.catalog import key_changes
+from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.output import say
 from sealrun_server.home.folder import Folder, write_private
@@ -20,6 +21,7 @@ from sealrun_shared.trust import KeyRole, Trust, TrustDocument, TrustedKey
 class _Signed(msgspec.Struct):
     documents: list[Envelope]
     publications: list[Envelope]
+    lost: list[Envelope] = []
 
 
 class Signer:
@@ -87,6 +89,26 @@ class Signer:
         return change
 
 
+def recover(root_file: Path) -> Any:
+    """The root key may be one that only a lost document names, so the server's own chain proves nothing."""
+    root, dispatch = read_key(root_file), SigningKey.generate()
+    signed = messages.convert(api().get("keys", "trust"), _Signed)
+    recovery = Recovery.verified(key_changes.verified_chain(signed.documents, None), signed.lost)
+    key_changes.check_signed_by(recovery.newest, root)
+    _check_not_rolled_back(root_file, [*recovery.chain, *recovery.lost])
+    vouched = recovery.newest.document.keys
+    if any(key not in vouched for key in recovery.kept):
+        raise Untrusted(
+            "The server lists a publisher key that the newest document does not, so nothing was signed. "
+            "Restore its backup again, and change no key before you recover."
+        )
+    envelope = seal(recovery.document(root.public, dispatch.public), root)
+    private = dispatch.private.private_bytes_raw().hex()
+    recovered = api().post("keys", "recover", document=msgspec.to_builtins(envelope), dispatch_key=private)
+    _note_seen(root_file, Trust.pinned(envelope))
+    return recovered
+
+
 def _seen_file(root_file: Path) -> Path:
     return root_file.with_name(f"{root_file.name}.seen")
 
@@ -101,5 +123,6 @@ def _check_not_rolled_back(root_file: Path, chain: list[Trust]) -> None:
     if seen.exists() and seen.read_bytes().strip() not in {trust.digest.encode() for trust in chain}:
         raise Untrusted(
             f"The server left out the trust document that {seen} records, so nothing was signed. "
-            "It may be hiding a revocation. Restore its newest backup, or treat it as compromised."
+            "It may be hiding a revocation. If you restored it, run `sealrun keys recover` once a device that "
+            "has that document is connected. Otherwise treat it as compromised."
         )

@@ -8,6 +8,7 @@ import typer
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import show, show_table
+from sealrun_shared.errors import Invalid
 
 commands = group("Rotate and revoke the keys that devices trust.")
 
@@ -64,15 +65,47 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="KEY_ID")], root_key: R
         _report(api().post("keys", key_id, "revoke"))
 
 
+@command(commands)
+def recover(
+    root_key: RootKey = None,
+    new_root: Annotated[
+        bool, typer.Option("--new-root", help="Replace the root key, if its successor was lost too.")
+    ] = False,
+) -> None:
+    """Bring devices back after a restore to before a change of keys."""
+    if root_key and new_root:
+        raise Invalid("--new-root is for a server that holds its root key. Leave out one of the two options.")
+    if root_key:
+        from sealrun_server.doors.cli.catalog import key_signing
+
+        done = key_signing.recover(root_key)
+    else:
+        done = api().post("keys", "recover", new_root=new_root)
+    show(
+        done,
+        f"The trust document is now at version {done['version']}.",
+        *(f"Added the {role} key {key}." for key, role in done["added"].items()),
+        *(f"The {role} key {key} is no longer trusted." for key, role in done["removed"].items()),
+        None if done["has_publisher"] else "No publisher key is left. Add one with `sealrun keys add`.",
+        "Devices take it as they connect; `sealrun device list --attention` shows any that do not.",
+        "If `sealrun keys list` still shows a key that you revoked after the backup, revoke it again.",
+        _disabled(done),
+    )
+
+
+def _disabled(change: dict[str, Any]) -> str | None:
+    heading = "\nDisabled until you review them and run `sealrun tool publish`:"
+    return "\n  ".join([heading, *change["publish_again"]]) if change["publish_again"] else None
+
+
 def _report(change: dict[str, Any], out: Path | None = None) -> None:
     role, added, removed = change["role"], change["added"], change["removed"]
-    signed, disabled = len(change["signed_again"]), change["publish_again"]
-    heading = "\nDisabled until you review them and run `sealrun tool publish`:"
+    signed = len(change["signed_again"])
     show(
         change,
         f"The trust document is now at version {change['version']}.",
         added and f"Added the {role} key {added}, which is {f'in {out}' if out else 'on the server'}.",
         removed and f"The {role} key {removed} is no longer trusted.",
         f"Tools signed again with the new key: {signed}." if signed else None,
-        "\n  ".join([heading, *disabled]) if disabled else None,
+        _disabled(change),
     )

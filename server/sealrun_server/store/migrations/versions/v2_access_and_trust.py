@@ -12,6 +12,7 @@ down_revision = "1"
 def upgrade() -> None:
     _add_acceptance()
     _forget_approved_tests()
+    _record_what_devices_trust()
 
 
 def _add_acceptance() -> None:
@@ -69,3 +70,15 @@ def _forget_approved_tests() -> None:
         sa.text("SELECT id FROM tools WHERE approved_digest IS NOT NULL")
     ).all():
         database.execute(mark, {"id": tool_id, "digest": last.get(tool_id)})
+
+
+def _record_what_devices_trust() -> None:
+    op.add_column("devices", sa.Column("trust_version", sa.Integer()))
+    op.add_column("devices", sa.Column("trust_state", sa.Text()))
+    op.add_column("devices", sa.Column("trust_compared", sa.Integer()))
+    op.create_table(
+        "lost_trust_documents",
+        sa.Column("digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("envelope", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )

@@ -1,0 +1,286 @@
+"""Devices whose trust document is not the server's, as after a restore that lost a change of keys."""
+
+import asyncio
+import contextlib
+import json
+import shutil
+from urllib.parse import urlsplit
+
+import httpx2
+import msgspec
+import pytest
+
+from sealrun_server.catalog.key_recovery import LEAP
+from sealrun_server.home.key_files import read_key
+from sealrun_shared import messages
+from sealrun_shared.envelope import Envelope, Signature, seal
+from sealrun_shared.errors import SealrunError
+from sealrun_shared.keys import SigningKey
+from sealrun_shared.trust import KeyRole, Trust, TrustDocument, TrustedKey
+from tests.support.installation import Device, definition, running_installation, unique
+from tests.support.processes import wait_until
+from tests.support.proxy import Proxy
+from tests.support.releases import needs_history, unpack_release
+from tests.support.simulated_device import enrolled_device
+
+pytestmark = pytest.mark.posix
+
+
+@contextlib.contextmanager
+def lost_afterwards(site):
+    """The data folder goes back to how it was, as a machine's snapshot does, and nothing newer is left."""
+    site.server.stop()
+    snapshot = shutil.copytree(site.folder.path, site.root / unique("snapshot"))
+    site.start()
+    yield
+    site.server.stop()
+    shutil.rmtree(site.folder.path)
+    shutil.move(snapshot, site.folder.path)
+    site.start()
+
+
+def shown(site, device):
+    return site.api.get("devices", device.name)
+
+
+def reaches(site, device, state, version):
+    def has():
+        now = shown(site, device)
+        return now["online"] and (now["trust"]["state"], now["trust"]["version"]) == (state, version)
+
+    wait_until(has, lambda: f"{shown(site, device)['trust']}\n{site.server.describe()}")
+
+
+def run(site, tool, device):
+    return site.finished(site.submit(tool, device)["run_id"])
+
+
+def health(site):
+    return httpx2.get(f"{site.url}/healthz", trust_env=False).raise_for_status().json()["status"]
+
+
+def keys(site, status):
+    return {key["id"]: key["role"] for key in site.api.get("keys") if key["status"] == status}
+
+
+def newest(site):
+    return Trust.pinned(msgspec.convert(site.api.get("keys", "trust")["documents"][-1], Envelope))
+
+
+def test_a_lost_rotation_shows_everywhere_and_one_command_mends_the_fleet(tmp_path):
+    with (
+        running_installation(tmp_path, metrics_token="m" * 32) as site,
+        Proxy(urlsplit(site.url).port) as proxy,
+    ):
+        proxy.websockets, marker = "refuse", tmp_path / "ran"
+        linked, polling, away = site.add_device(), site.add_device("--proxy", proxy.url), site.add_device()
+        tool = site.publish(f"touch {marker}")
+        with lost_afterwards(site):
+            site.api.post("keys", "rotate", role="dispatch")
+            for device in (linked, polling):
+                reaches(site, device, "current", 2)
+                device.stop()
+            site.api.post("keys", "rotate", role="dispatch")
+            reaches(site, away, "current", 3)
+            away.stop()
+        queued = site.submit(tool, linked, wait_for_device_seconds=600)["run_id"]
+
+        for device in (linked, polling):
+            device.start()
+            reaches(site, device, "ahead", 2)
+            refusal = run(site, tool, device)
+            assert refusal["status"] == "refused" and "sealrun keys recover" in refusal["message"]
+        assert "sealrun keys recover" in site.finished(queued)["message"] and not marker.exists()
+        attention = site.cli("device", "list", "--attention").stdout
+        assert all(words in attention for words in (linked.name, polling.name, "trust_ahead", "keys recover"))
+        wait_until(lambda: health(site) == "keys_need_recovery")
+        metrics = site.http("m" * 32).get("/metrics").text
+        assert 'sealrun_devices_trust{state="ahead"} 2.0' in metrics and "need_recovery 1.0" in metrics
+        status, doctor = polling.cli("status").stdout, linked.cli("doctor")
+        assert "long polling" in status and "keys recover" in status
+        assert doctor.returncode == 1 and "keys recover" in doctor.stdout
+        with pytest.raises(SealrunError, match="keys recover"):
+            site.api.post("keys", "rotate", role="root")
+
+        assert site.json("keys", "recover")["publish_again"] == []
+
+        away.start()
+        for device in (linked, polling, away):
+            assert run(site, tool, device)["status"] == "succeeded"
+        assert site.api.get("devices", attention=True) == [] and health(site) == "ok"
+        assert json.loads(linked.cli("status", "--json").stdout)["trust_problem"] is None
+        site.server.stop()
+        site.start()
+        assert site.api.post("keys", "rotate", role="root")["version"] == 3 + LEAP
+        reaches(site, polling, "current", 3 + LEAP)
+        assert run(site, tool, polling)["status"] == "succeeded"
+
+
+def test_a_lost_revocation_is_not_undone_by_adding_keys(tmp_path):
+    with running_installation(tmp_path) as site:
+        marker, device = tmp_path / "ran", site.add_device()
+        tool = site.publish(f"touch {marker}")
+        [stolen] = [key for key, role in keys(site, "current").items() if role == "publisher"]
+        with lost_afterwards(site):
+            site.api.post("keys")
+            site.api.post("keys", stolen, "revoke")
+            reaches(site, device, "current", 3)
+            device.stop()
+        for _ in range(2):
+            site.api.post("keys")
+        device.start()
+
+        reaches(site, device, "diverged", 3)
+        wait_until(lambda: keys(site, "withdrawn").get(stolen))
+        with pytest.raises(SealrunError, match="disabled"):
+            site.submit(tool, site.add_device())
+        site.api.post("keys")
+        reaches(site, device, "diverged", 4)
+        assert run(site, site.publish(f"touch {marker}"), device)["status"] == "refused"
+
+        recovered = site.api.post("keys", "recover", new_root=False)
+
+        assert stolen in recovered["removed"] and recovered["publish_again"] == [tool]
+        assert not marker.exists()
+        site.api.post("tools", tool, "publish")
+        assert run(site, tool, device)["status"] == "succeeded"
+
+
+def test_offline_keys_recover_across_a_lost_change_of_root(tmp_path):
+    folder = tmp_path / "keys"
+    first, second, publisher = (folder / f"{name}.key" for name in ("root", "second", "publisher"))
+    with running_installation(tmp_path, offline_keys=folder) as site:
+        device, away = site.add_device(), site.add_device(start=False)
+        tool = site.api.post("tools", definition=definition())["id"]
+        site.json("tool", "publish", tool, "--key", publisher)
+        with lost_afterwards(site):
+            site.json("keys", "rotate", "root", "--root-key", first, "--out", second)
+            site.json("keys", "rotate", "dispatch", "--root-key", second)
+            reaches(site, device, "current", 3)
+        wait_until(lambda: health(site) == "keys_need_recovery")
+        assert "--root-key" in site.cli("keys", "recover").stderr
+        assert "current root key" in site.cli("keys", "recover", "--root-key", first).stderr
+
+        site.json("keys", "recover", "--root-key", second)
+
+        away.start()
+        assert [run(site, tool, each)["status"] for each in (device, away)] == ["succeeded"] * 2
+        assert [key["role"] for key in site.api.get("keys") if key["on_server"]] == ["dispatch"]
+        assert site.json("keys", "rotate", "dispatch", "--root-key", second)["version"] == 4 + LEAP
+
+
+def test_a_root_that_was_lost_with_the_newer_data_means_enrolling_again(tmp_path):
+    with running_installation(tmp_path) as site:
+        device, tool = site.add_device(), site.publish()
+        with lost_afterwards(site):
+            site.api.post("keys", "rotate", role="root")
+            reaches(site, device, "current", 2)
+        wait_until(lambda: health(site) == "keys_need_recovery")
+        assert "--new-root" in site.cli("keys", "recover").stderr
+
+        site.json("keys", "recover", "--new-root")
+
+        reaches(site, device, "stuck", 2)
+        assert "enrol the device again" in run(site, tool, device)["message"]
+        device.stop()
+        invite = site.api.post("invites", replaces=device.name)["invite"]
+        assert device.cli("enroll", invite, "--replace").returncode == 0
+        device.start()
+        assert run(site, tool, device)["status"] == "succeeded" and health(site) == "ok"
+
+
+@needs_history
+@pytest.mark.parametrize("websockets", ["pass", "refuse"])
+def test_a_device_agent_of_the_first_release_keeps_working(tmp_path, websockets):
+    with running_installation(tmp_path) as site, Proxy(urlsplit(site.url).port) as proxy:
+        proxy.websockets, device, tool = websockets, Device(site, "old"), site.publish()
+        device.environment.update(unpack_release("0.1.0", tmp_path)[1])
+        site.devices.append(device)
+        invite = site.api.post("invites")["invite"]
+        assert device.cli("enroll", invite, "--name", "old", "--proxy", proxy.url).returncode == 0
+        device.start()
+        reaches(site, device, "unreported", 1)
+        with lost_afterwards(site):
+            device.wait_online()
+            site.api.post("keys", "rotate", role="dispatch")
+            assert run(site, tool, device)["status"] == "succeeded"
+            assert shown(site, device)["trust"] == {"version": 2, "state": "unreported", "problem": None}
+        reaches(site, device, "ahead", 2)
+
+        site.json("keys", "recover")
+
+        assert run(site, tool, device)["status"] == "succeeded"
+        device.stop()
+
+
+async def test_work_waits_until_the_device_has_accepted_the_newest_document(own_site):
+    site = own_site
+    device, tool, first = enrolled_device(site), site.publish(), newest(site)
+    await device.connect(trust_digest=first.digest)
+    site.api.post("keys")
+    update = await device.next(messages.TrustUpdate)
+    waiting = site.submit(tool, device)["run_id"]
+    with pytest.raises(TimeoutError):
+        await device.receive(seconds=1)
+    assert (site.status(waiting), shown(site, device)["warnings"][0]) == ("queued", "trust_behind")
+
+    await device.send(messages.TrustReport(messages.TrustHeld(2, update.served.digest), update.served))
+
+    await device.answer((await device.next_order()).execution)
+    site.api.post("keys")
+    update = await device.next(messages.TrustUpdate)
+    waiting = site.submit(tool, device)["run_id"]
+    await device.send(messages.TrustReport(messages.TrustHeld(2, "unchanged"), update.served))
+    assert "cannot accept version 3" in site.finished(waiting)["message"]
+    with pytest.raises(TimeoutError):
+        await device.receive(seconds=0.2)
+
+
+async def test_an_old_device_agent_that_does_not_take_a_document_gets_no_work(own_site):
+    site = own_site
+    device, tool = enrolled_device(site), site.publish()
+    site.api.post("keys")
+    await device.connect()
+    waiting = site.submit(tool, device)["run_id"]
+    assert isinstance(await device.receive(), messages.Goodbye)
+
+    await device.connect()
+
+    assert site.finished(waiting)["status"] == "refused"
+    assert "trust_stuck" in shown(site, device)["warnings"]
+
+
+async def test_only_the_roots_signature_teaches_the_server_anything(own_site):
+    site = own_site
+    liar, honest, tool, first = enrolled_device(site), site.add_device(), site.publish(), newest(site)
+    root, own = read_key(site.folder.keys / "root.key"), SigningKey.generate()
+    only_root = (TrustedKey(KeyRole.ROOT, root.public),)
+    genuine = seal(TrustDocument(2, only_root), root)
+    made_up = (
+        seal(TrustDocument(2, only_root), own),
+        seal(TrustDocument(3, (TrustedKey(KeyRole.ROOT, own.public),)), own),
+        Envelope(genuine.payload_type, genuine.payload, (Signature(root.id, bytes(64)),)),
+        Envelope(genuine.payload_type, b"junk", genuine.signatures),
+        seal(TrustDocument(2**31 - 1, only_root), root),
+        first.envelope,
+    )
+    held = messages.TrustHeld(2**31 - 1, "made-up")
+    welcome = await liar.connect(trust_version=held.version, trust_digest=held.digest)
+
+    async def show(*documents):
+        await liar.send(messages.TrustReport(held, welcome.served, documents))
+        await liar.send(messages.Pull("nothing"))
+        await liar.next(messages.Content)
+
+    await show(*made_up)
+    assert (health(site), site.api.get("keys", "trust")["lost"]) == ("ok", [])
+    assert (await asyncio.to_thread(run, site, tool, honest))["status"] == "succeeded"
+
+    padding = (Signature("padding", bytes(1000)),)
+    await show(msgspec.structs.replace(genuine, signatures=padding + genuine.signatures))
+    await show(genuine)
+    assert msgspec.convert(site.api.get("keys", "trust")["lost"], list[Envelope]) == [genuine]
+    smuggled = TrustDocument(2 + LEAP, first.document.keys)
+    with pytest.raises(SealrunError, match="changed meanwhile"):
+        site.api.post("keys", "recover", document=msgspec.to_builtins(seal(smuggled)), dispatch_key="0" * 64)
+    assert site.api.post("keys", "recover", new_root=False)["version"] == 2 + LEAP
