@@ -18,6 +18,7 @@ from sealrun_shared.errors import SealrunError
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.trust import KeyRole, Trust, TrustDocument, TrustedKey
 from tests.support.installation import Device, definition, running_installation, unique
+from tests.support.postgres import needs_postgres
 from tests.support.processes import wait_until
 from tests.support.proxy import Proxy
 from tests.support.releases import needs_history, unpack_release
@@ -284,3 +285,23 @@ async def test_only_the_roots_signature_teaches_the_server_anything(own_site):
     with pytest.raises(SealrunError, match="changed meanwhile"):
         site.api.post("keys", "recover", document=msgspec.to_builtins(seal(smuggled)), dispatch_key="0" * 64)
     assert site.api.post("keys", "recover", new_root=False)["version"] == 2 + LEAP
+
+
+@needs_postgres
+def test_a_recovery_on_one_replica_reaches_the_devices_of_another(cluster, tmp_path):
+    with running_installation(tmp_path, database_url=cluster.new_database()) as site:
+        replica = site.add_replica()
+        device, tool = replica.add_device(), site.publish()
+        with lost_afterwards(site):
+            site.api.post("keys", "rotate", role="dispatch")
+            reaches(site, device, "current", 2)
+            replica.stop()
+            site.sql("DELETE FROM trust_documents")
+        replica.start()
+        wait_until(lambda: health(site) == "keys_need_recovery")
+        assert run(site, tool, device)["status"] == "refused"
+
+        site.json("keys", "recover")
+
+        assert run(site, tool, device)["status"] == "succeeded"
+        reaches(replica, device, "current", 2 + LEAP)

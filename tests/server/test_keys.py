@@ -267,3 +267,24 @@ def test_the_cli_signs_again_only_what_the_old_key_signed_and_notices_a_rollback
     assert list(hostile.sent[0]["signatures"]) == ["linux.honest"]
     with pytest.raises(Untrusted, match="hiding a revocation"):
         key_signing.Signer(hostile.root_file)
+
+
+def test_a_recovery_signs_no_key_that_the_root_did_not_last_vouch_for(hostile):
+    own, root = SigningKey.generate(), hostile.keys[KeyRole.ROOT]
+    smuggled = (
+        TrustedKey(KeyRole.ROOT, own.public),
+        TrustedKey(KeyRole.PUBLISHER, SigningKey.generate().public),
+    )
+    genuine = seal(TrustDocument(2, hostile.first.keys), root, own)
+    for version in (2, 3):
+        hostile.signed |= {"documents": [seal(TrustDocument(version, smuggled), own)], "lost": [genuine]}
+        with pytest.raises(Untrusted):
+            key_signing.recover(hostile.root_file)
+    assert hostile.sent == []
+
+    hostile.signed["documents"] = [seal(TrustDocument(1, smuggled), own)]
+    key_signing.recover(hostile.root_file)
+    signed = peek(msgspec.convert(hostile.sent[0]["document"], Envelope), TrustDocument)
+    assert not set(signed.keys) & set(smuggled)
+    with pytest.raises(Untrusted, match="hiding a revocation"):
+        key_signing.recover(hostile.root_file)
