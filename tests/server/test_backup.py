@@ -55,7 +55,7 @@ def next_release(tmp_path, monkeypatch):
 
     def install():
         copy = shutil.copytree(engine.MIGRATIONS, tmp_path / "migrations")
-        (copy / "versions/v9999_next.py").write_text(NEXT_MIGRATION.format(engine._known_versions()[-1]))
+        (copy / "versions/v9999_next.py").write_text(NEXT_MIGRATION.format(engine.known_versions()[-1]))
         monkeypatch.setattr(engine, "MIGRATIONS", copy)
 
     return install
@@ -65,7 +65,7 @@ def test_a_live_backup_restores_on_a_new_machine_and_repeats_nothing(database_se
     with running_installation(tmp_path, **database_settings()) as site:
         device, file, marker = site.add_device(), tmp_path / "backup", tmp_path / "marker"
         hello, mark = site.publish("echo hello"), site.publish(f"echo once >> '{marker}'")
-        site.add_client("helper")
+        client = site.add_client("helper")
         site.api.post("sign-in-links")
         (site.folder.keys / "more").mkdir()
         (site.folder.keys / "more/other.key").write_text("another key")
@@ -92,18 +92,14 @@ def test_a_live_backup_restores_on_a_new_machine_and_repeats_nothing(database_se
         assert listed == [("server folder", "admin"), ("sign-in link", "admin")]
         assert (site.folder.keys / "more/other.key").read_text() == "another key"
         site.start()
+        assert site.http(client).post("/mcp").json()["error"]["code"] == "held_after_restore"
+        site.json("resume")
         device.wait_online()
         assert site.api.get("runs", done["run_id"]) == done
         assert site.finished(site.submit(hello, device)["run_id"])["status"] == "succeeded"
         assert site.status(queued) == "unknown"
         assert marker.read_text().split() == ["once"]
         assert site.cli("audit", "verify").returncode == 0
-        with engine.opened(f"sqlite:///{site.folder.database}") as connection:
-            assert connection.scalar(
-                metadata.tables["organization"]
-                .select()
-                .with_only_columns(metadata.tables["organization"].c.choices)
-            )["ai_paused"]
 
 
 def test_a_backup_without_keys_restores_only_beside_them(database_settings, tmp_path):

@@ -208,6 +208,7 @@ def test_a_restore_and_a_move_keep_them(own_site, api, cluster, tmp_path):
     site.api.patch("connectors", connector, secret_headers={"X-Key": "key-two"})
     site.server.stop()
     site.json("restore", tmp_path / "backup", "--replace", **passphrase)
+    site.json("resume")
     site.json("move-to-postgres", cluster.new_database())
     site.start()
     assert run(site, tool)["status"] == "succeeded"

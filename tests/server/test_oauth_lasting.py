@@ -45,6 +45,7 @@ def test_a_restore_revives_no_token_and_the_app_can_be_authorized_again(database
         site.server.stop()
         site.json("restore", tmp_path / "backup", "--replace")
         site.start()
+        site.json("resume")
 
         for tokens in (spent, newer):
             assert not works(site, tokens)

@@ -174,7 +174,7 @@ def test_a_backup_restores(old, release, database_settings, backup):
         shutil.rmtree(old.folder.path)
         environment |= {f"SEALRUN_{name.upper()}": url for name, url in database_settings().items()}
 
-    old.json("restore", file, "--replace", **environment)
+    restored = old.json("restore", file, "--replace", **environment)
 
     # A restore ends OAuth connections, with their access tokens.
     assert missing_rows(Home(old.folder).database_url, release) <= {"oauth_connections", "credentials"}
@@ -182,3 +182,8 @@ def test_a_backup_restores(old, release, database_settings, backup):
     old.json("resume")
     check_whole(old, release)
     assert old.status(release.waiting) == "unknown"
+    leaver, is_lost = release.left_after_backups, backup == "with-keys"
+    assert old.http(leaver["token"]).get("/api/v1/me").status_code == (200 if is_lost else 401)
+    assert len(restored["warnings"]) == is_lost
+    disabled = [{"kind": "person", "name": leaver["name"], "change": "disabled"}]
+    assert restored["carried_over"] == (disabled if backup == "without-keys" else [])

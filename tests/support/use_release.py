@@ -116,9 +116,12 @@ def main(root, *, proxy, api_url, passphrase, **settings):
         held["keys"] = site.api.get("keys")
         device.stop()
         device.wait_online(False)
+        leaver = site.add_person("admin")
+        held["left_after_backups"] = {"name": leaver.name, "token": leaver.token}
         held["rows"] = primary_keys(site)
         site.json("backup", root / "with-keys.backup", SEALRUN_BACKUP_PASSPHRASE=passphrase)
         site.json("backup", root / "without-keys.backup")
+        site.api.patch("people", leaver.name, disabled=True)
     (root / "held.json").write_text(json.dumps(held))
 
 

@@ -44,6 +44,14 @@ def only_tightens(tx: Transaction, change: Choices) -> bool:
     )
 
 
+def stricter_choices(one: Choices, other: Choices) -> Choices:
+    return one.model_copy(
+        update={
+            name: stricter(getattr(one, name), getattr(other, name)) for name, stricter in _STRICTER.items()
+        }
+    )
+
+
 def read_choices(tx: Transaction) -> Choices:
     return Choices.model_validate(tx.scalar(_CHOICES) or {})
 

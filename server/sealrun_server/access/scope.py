@@ -1,11 +1,16 @@
 """Which tools, devices and connectors a group's operators, or an AI client, may use."""
 
+import re
+
 from msgspec import Struct
 from sqlalchemy import ColumnElement, false, or_, select, true
 
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import device_tags, devices
 from sealrun_shared.tool import Flow, Function, HttpRequest, McpCall, Revision, Risk, Script, matches_tool
+
+# A pattern that no id matches, since naming none means every tool.
+_NO_TOOL = "none"
 
 
 class Scope(Struct, frozen=True):
@@ -49,6 +54,29 @@ class Scope(Struct, frozen=True):
     def covers_device(self, device_id: str, tags: list[str], *, is_own: bool) -> bool:
         named = device_id in self.device_ids or not self.device_tags.isdisjoint(tags)
         return self.all_devices or named or (self.own_devices and is_own)
+
+    def shared_with(self, other: "Scope") -> "Scope":
+        """Allows nothing that either forbids. Where they name one thing in different ways, it is left out."""
+        selecting = [each for each in (self, other) if each.tools or each.tool_tags]
+        named = [pattern for each in selecting for pattern in each.tools]
+        tools = [pattern for pattern in named if all(each._includes(pattern) for each in selecting)]
+        tags = frozenset.intersection(*(each.tool_tags for each in selecting or [self]))
+        limiting = [each for each in (self, other) if not each.all_devices] or [self]
+        return Scope(
+            tools=tuple(dict.fromkeys(tools)) or ((_NO_TOOL,) if selecting and not tags else ()),
+            tool_tags=tags,
+            max_risk=other.max_risk if self.max_risk.exceeds(other.max_risk) else self.max_risk,
+            all_devices=self.all_devices and other.all_devices,
+            device_ids=frozenset.intersection(*(each.device_ids for each in limiting)),
+            device_tags=frozenset.intersection(*(each.device_tags for each in limiting)),
+            own_devices=all(each.own_devices for each in limiting),
+            connectors=self.connectors & other.connectors,
+        )
+
+    def _includes(self, pattern: str) -> bool:
+        """Whether every tool that the pattern names is certainly named here."""
+        starts = tuple(each[:-1] for each in self.tools if re.fullmatch(r"[^*?\[]*\*", each))
+        return pattern in self.tools or pattern.startswith(starts)
 
     def device_condition(self, person_id: str) -> ColumnElement[bool]:
         """`covers_device`, for a query."""

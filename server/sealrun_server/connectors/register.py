@@ -244,14 +244,21 @@ def _names(tx: Transaction, model: type[T]) -> list[str]:
     return [row.name for row in tx.all(select(column).order_by(column))]
 
 
-def _seal(tx: Transaction, record: T) -> T:
+def sealed_form(tx: Transaction, record: T) -> bytes:
     table = _TABLES[type(record)]
     try:
         plain = msgspec.json.encode(record)
     except UnicodeEncodeError:
         raise Invalid("A setting holds half of a character. Type it again.") from None
-    sealed = tx.home.vault.encrypt(f"{table.name} {record.name}", plain)
-    tx.upsert(table, [{"name": record.name, "sealed": sealed}])
+    return tx.home.vault.encrypt(f"{table.name} {record.name}", plain)
+
+
+def unsealed(tx: Transaction, model: type[T], name: str, sealed: bytes) -> T:
+    return msgspec.json.decode(tx.home.vault.decrypt(f"{_TABLES[model].name} {name}", sealed), type=model)
+
+
+def _seal(tx: Transaction, record: T) -> T:
+    tx.upsert(_TABLES[type(record)], [{"name": record.name, "sealed": sealed_form(tx, record)}])
     return record
 
 
@@ -261,4 +268,4 @@ def _open(tx: Transaction, model: type[T], name: str) -> T:
     if row is None:
         hint = did_you_mean(name, _names(tx, model))
         raise NotFound(f"There is no {what} {quoted(name)}.{hint} An admin adds one with `{command} add`.")
-    return msgspec.json.decode(tx.home.vault.decrypt(f"{table.name} {row.name}", row.sealed), type=model)
+    return unsealed(tx, model, row.name, row.sealed)

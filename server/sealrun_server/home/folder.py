@@ -23,6 +23,7 @@ class Folder:
         self.first_trust = self.path / "trust.json"
         self.checkpoints = self.path / "audit-checkpoints.json"
         self.keys = self.path / "keys"
+        self.later_trust = self.keys / "later-trust.json"
         self.authority = self.path / "ca.pem"
         self.certificate = self.keys / "tls.pem"
         self.lock = self.path / "serve.lock"

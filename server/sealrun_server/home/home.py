@@ -25,7 +25,6 @@ class Home:
         # Kept here, so that someone who can write to the database can neither swap the root
         # nor take back a revocation.
         self.first_trust = Trust.pinned(msgspec.json.decode(folder.first_trust.read_bytes(), type=Envelope))
-        self._later_trust = folder.keys / "later-trust.json"
         self.trusts = self._read_trusts()
         self._remembering = threading.Lock()
 
@@ -59,12 +58,18 @@ class Home:
         """Keep documents that are verified and committed, then destroy the keys that they retire."""
         with self._remembering:
             if len(trusts) > len(self.trusts):
-                write_private(self._later_trust, msgspec.json.encode([each.envelope for each in trusts[1:]]))
+                write_private(
+                    self.folder.later_trust, msgspec.json.encode([each.envelope for each in trusts[1:]])
+                )
                 self.trusts = tuple(trusts)
             ever = {key for trust in self.trusts for key in trust.document.keys}
             for retired in ever - set(self.trusts[-1].document.keys):
                 for path, _ in self._files_of(retired.role, retired.public):
                     path.unlink(missing_ok=True)
+
+    def forget_later_trusts(self) -> None:
+        """For a restore, which has put the whole chain into the database and then remembers that."""
+        self.trusts = (self.first_trust,)
 
     def _files_of(self, role: KeyRole, public: bytes) -> Iterator[tuple[Path, SigningKey]]:
         for path in (self._later_key_path(role, public), self.folder.keys / f"{role}.key"):
@@ -81,13 +86,15 @@ class Home:
     def _read_trusts(self) -> tuple[Trust, ...]:
         """Oldest first."""
         trusts = [self.first_trust]
-        if self._later_trust.exists():
+        if self.folder.later_trust.exists():
             try:
-                for envelope in msgspec.json.decode(self._later_trust.read_bytes(), type=list[Envelope]):
+                for envelope in msgspec.json.decode(
+                    self.folder.later_trust.read_bytes(), type=list[Envelope]
+                ):
                     trusts.append(successor(trusts[-1], envelope))
             except (msgspec.DecodeError, Untrusted) as error:
                 raise Invalid(
-                    f"{self._later_trust} is damaged ({error}). Restore it from a backup."
+                    f"{self.folder.later_trust} is damaged ({error}). Restore it from a backup."
                 ) from error
         return tuple(trusts)
 

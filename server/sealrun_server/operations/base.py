@@ -57,7 +57,11 @@ class Caller:
 
 
 async def sign_in(service: Service, token: str, audience: Audience) -> Caller:
+    is_held = await service.check_hold(token)
     principal = await service.database.look_up(lambda tx: authenticate(tx, token, audience))
+    if is_held:
+        # The console is closed, so nobody could bring a passkey to mend what the restore brought back.
+        principal = replace(principal, in_console=True, touched_passkey=True)
     count_request(service, principal.id)
     return Caller(service, principal)
 

@@ -126,6 +126,7 @@ def _open_invites(tx: Transaction, which: ColumnElement[bool]) -> list[OpenInvit
 
 async def enrol_device(service: Service, body: bytes, address: str) -> messages.Enrolled:
     """The invite is the credential."""
+    await service.check_hold()
     envelope = messages.decode(body, Envelope)
     enrolment, _ = unseal(envelope, messages.Enrolment, [peek(envelope, messages.Enrolment).public_key])
     # Read first, so that a stranger cannot keep the writer busy.

@@ -9,6 +9,8 @@ from functools import partial
 
 import structlog
 
+from sealrun_server.access.credentials import token_digest
+from sealrun_server.access.hold import Held, current_hold
 from sealrun_server.access.passwords import Hasher
 from sealrun_server.access.people import secret_fits
 from sealrun_server.access.rates import Allowance
@@ -54,6 +56,8 @@ class Service:
         self.relay = Relay(self.database)
         self.sso = SsoWatch(self.database)
         self.stopping = False
+        # A hold begins only while no server runs, so one that has seen it end need not ask for each call.
+        self.is_held = True
         # Why this process must stop serving.
         self.failure: SealrunError | None = None
         self._membership = Membership(self.database, self.relay.receive)
@@ -71,6 +75,9 @@ class Service:
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
         await self.database.read(remember_trust)
+        await self._follow_hold()
+        if self.is_held:
+            log.warning("held after a restore; look over what came back, then run `sealrun resume`")
         if self.database.is_shared:
             if not await self.database.read(secret_fits):
                 raise Conflict(
@@ -91,6 +98,8 @@ class Service:
             loops.append(_repeat(self.sso.recheck))
         if self.database.is_shared:
             loops.append(_repeat(self._catch_up.forget_dead_replicas))
+            # For a replica that was cut off from the database while that was restored.
+            loops.append(_repeat(self._follow_hold))
             loops.append(self._repeat_or_when("missed", self._catch_up.check_own_links))
             loops.append(self._repeat_or_when("trust", self._follow_trust))
         tasks = [asyncio.create_task(loop) for loop in loops]
@@ -109,8 +118,24 @@ class Service:
 
     async def health(self) -> str:
         """Raises only where the database fails: a server that needs an admin must stay within their reach."""
+        await self._follow_hold()
+        if self.is_held:
+            return "held"
         needs_recovery = await self.database.read(lambda tx: recovery(tx).is_needed)
         return "keys_need_recovery" if needs_recovery else "ok"
+
+    async def check_hold(self, token: str = "") -> bool:
+        """Refuse during the hold after a restore. True for the one token that works during it."""
+        if not self.is_held:
+            return False
+        hold, digest = await self.database.look_up(lambda tx: (current_hold(tx), token_digest(tx, token)))
+        if hold and hold.token_hash != digest:
+            raise Held
+        self.is_held = hold is not None
+        return self.is_held
+
+    async def _follow_hold(self) -> None:
+        self.is_held = await self.database.read(current_hold) is not None
 
     async def checkpoint(self) -> None:
         async with self._checkpointing:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import insert
 
+from sealrun_server.access.hold import check_not_held
 from sealrun_server.access.principal import Principal
 from sealrun_server.audit import log
 from sealrun_server.devices.health import foreseen_refusal, why_no_work
@@ -87,6 +88,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
 
 
 def store_run(tx: Transaction, principal: Principal, prepared: Prepared) -> Accepted:
+    check_not_held(tx)
     tx.execute(_INSERT_RUN, **prepared.run)
     tx.insert_plain(executions, _STORED, prepared.executions)
     _announce(tx, principal, prepared.plan, prepared.run, prepared.executions)

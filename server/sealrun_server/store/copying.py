@@ -1,12 +1,15 @@
 """Copying a whole database, between SQLite and PostgreSQL in either direction, in little memory."""
 
 import hashlib
+from collections.abc import Container
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from sqlalchemy import JSON, Connection, MetaData, Select, Table, and_, event, inspect
+from sqlalchemy.exc import SQLAlchemyError
 
-from sealrun_server.store.engine import VERSION_TABLE, schema_version, upgrade
+from sealrun_server.store.engine import VERSION_TABLE, known_versions, schema_version, upgrade
 from sealrun_server.store.tables.columns import Json
 from sealrun_shared.errors import Invalid
 
@@ -28,6 +31,26 @@ def copy_database(source: Connection, target: Connection) -> None:
             with source.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
                 for batch in rows.mappings().partitions(_ROWS_AT_ONCE):
                     target.execute(table.insert(), [dict(row) for row in batch])
+
+
+def copy_what_is_readable(source: Connection, target: Connection, names: Container[str]) -> set[str]:
+    """Copy some small tables out of a database that may be damaged. Gives the names of those that are.
+
+    Neither may be in a transaction. A source of unknown schema is read as if it had today's.
+    """
+    version = None
+    with suppress(SQLAlchemyError):
+        version = schema_version(source)
+    upgrade(target, version if version in known_versions() else None)
+    unreadable = set()
+    for table in (each for each in _tables(target) if each.name in names):
+        try:
+            if rows := source.execute(table.select()).mappings().all():
+                target.execute(table.insert(), [dict(row) for row in rows])
+        except (SQLAlchemyError, ValueError, TypeError, msgspec.DecodeError):
+            target.execute(table.delete())
+            unreadable.add(table.name)
+    return unreadable
 
 
 def check_copy(source: Connection, target: Connection) -> int:

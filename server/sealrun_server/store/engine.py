@@ -117,7 +117,7 @@ def migrate(engine: Engine, vault: Vault | None = None) -> None:
     try:
         with engine.connect() as connection:
             version = schema_version(connection)
-            if version == _known_versions()[-1]:
+            if version == known_versions()[-1]:
                 return
             _refuse_unknown(version)
             if engine.dialect.name == "postgresql":
@@ -149,13 +149,13 @@ def copy_sqlite(connection: Connection, path: Path) -> None:
         connection.exec_driver_sql("VACUUM INTO ?", (str(new),))
 
 
-def _known_versions() -> list[str]:
+def known_versions() -> list[str]:
     """Oldest first. Migration N is in versions/vN_*.py, so that this needs no Alembic."""
     return sorted((path.name[1:].partition("_")[0] for path in MIGRATIONS.glob("versions/v*_*.py")), key=int)
 
 
 def _refuse_unknown(version: str | None) -> None:
-    if version and version not in _known_versions():
+    if version and version not in known_versions():
         raise Unavailable(
             f"The database is from a newer Sealrun (schema {quoted(version)}). Upgrade this one."
         )

@@ -161,6 +161,14 @@ def api() -> Api:
     return Api.of_folder(folder, token)
 
 
+def local_folder() -> Folder | None:
+    """The data folder here, unless the command is meant for another server or was given a token."""
+    folder = Folder.from_environment()
+    if os.environ.get("SEALRUN_TOKEN") or not folder.settings.exists():
+        return None
+    return folder if api().url == _server_in(folder)[0] else None
+
+
 def _only_login(folder: Folder) -> logins.Login | None:
     """A command that was meant for a trial server must never reach the real one, so nothing is guessed."""
     saved = logins.saved("person")

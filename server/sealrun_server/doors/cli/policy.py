@@ -7,9 +7,11 @@ import typer
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.catalog.tools import ToolId
 from sealrun_server.doors.cli.declaring import command, group
+from sealrun_server.doors.cli.installation.backup import resume_after_restore
 from sealrun_server.doors.cli.output import fields, show, show_table, table
 from sealrun_server.doors.cli.runs import Arguments
 from sealrun_server.doors.cli.values import typed_arguments
+from sealrun_shared.errors import NotFound
 
 top_level = group()
 commands = group("The organization's choices, always-allow rules, and why a call is decided as it is.")
@@ -22,8 +24,20 @@ def pause() -> None:
 
 
 @command(top_level)
-def resume() -> None:
-    """End the pause of AI access."""
+def resume(
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what a restore brought back.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before ending the hold.")] = False,
+) -> None:
+    """End the hold after a restore, on the server's machine. Otherwise, end the pause of AI access."""
+    if resume_after_restore(dry_run=dry_run, yes=yes):
+        return
+    if dry_run:
+        raise NotFound(
+            "No data folder here is held after a restore. If the server is, run this on its machine, "
+            "with SEALRUN_HOME set to its folder and without SEALRUN_TOKEN."
+        )
     show(api().patch("policy", ai_paused=False), "AI access is no longer paused.")
 
 

@@ -5,7 +5,7 @@ import pkgutil
 from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
@@ -30,7 +30,10 @@ class _Files(StaticFiles):
 
 
 def create_console(service: Service) -> FastAPI:
-    console = FastAPI(openapi_url=None)
+    async def check_hold() -> None:
+        await service.check_hold()
+
+    console = FastAPI(openapi_url=None, dependencies=[Depends(check_hold)])
     console.state.service = service
     console.mount("/static", _Files(directory=STATIC))
     for module in pkgutil.iter_modules(pages.__path__):

@@ -69,7 +69,7 @@ def create_oauth(service: Service) -> Starlette:
 
 
 async def _register(request: Request) -> Response:
-    service = _service_for(request)
+    service = await _service_for(request)
     try:
         new = oauth_tokens.Registration.model_validate_json(await request.body())
     except ValidationError as error:
@@ -90,7 +90,7 @@ async def _register(request: Request) -> Response:
 
 async def _token(request: Request) -> Response:
     tokens = await oauth_tokens.exchange(
-        _service_for(request), await _form(request, oauth_tokens.TokenRequest)
+        await _service_for(request), await _form(request, oauth_tokens.TokenRequest)
     )
     answer = OAuthToken(
         access_token=tokens.access, refresh_token=tokens.refresh, expires_in=tokens.access_seconds
@@ -99,15 +99,16 @@ async def _token(request: Request) -> Response:
 
 
 async def _revoke(request: Request) -> Response:
-    await oauth_tokens.revoke(_service_for(request), await _form(request, oauth_tokens.Revocation))
+    await oauth_tokens.revoke(await _service_for(request), await _form(request, oauth_tokens.Revocation))
     return JSONResponse({}, headers=_NO_STORE)
 
 
-def _service_for(request: Request) -> Service:
+async def _service_for(request: Request) -> Service:
     service: Service = request.app.state.service
     url = service.home.settings.url
     if request.headers.get("origin", url) not in (url, url.removesuffix(":443")):
         raise Forbidden("Another site's page may not call this.")
+    await service.check_hold()
     return service
 
 

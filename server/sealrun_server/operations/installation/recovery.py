@@ -2,10 +2,10 @@
 
 import asyncio
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from sealrun_server.access import origins, people, sso_accounts
-from sealrun_server.access.credentials import FOLDER_TOKEN, issue_token
+from sealrun_server.access.credentials import FOLDER_TOKEN, issue_token, token_digest
 from sealrun_server.access.organization import read_choices, write_choices
 from sealrun_server.access.principal import PersonRole
 from sealrun_server.audit import log
@@ -14,7 +14,7 @@ from sealrun_server.home.home import Home
 from sealrun_server.operations.access.account import Reset, forget_sign_in
 from sealrun_server.operations.access.endings import retire
 from sealrun_server.store.database import Database
-from sealrun_server.store.tables import credentials
+from sealrun_server.store.tables import credentials, restore_holds
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import Invalid
 
@@ -38,6 +38,7 @@ def recover_admin(folder: Folder, name: str | None) -> tuple[str, Reset | None]:
         person_id = person.id if person else people.add_person(tx, chosen, [PersonRole.ADMIN])
         _retire_folder_tokens(tx)
         token_id, token = issue_token(tx, person_id, FOLDER_TOKEN)
+        tx.execute(update(restore_holds).values(token_hash=token_digest(tx, token)))
         log.record(tx, None, "admin.recovered", name=chosen, token_id=token_id)
         if not read_choices(tx).passkey_approvals:
             return chosen, token, None

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import tomlkit
-from pydantic import BaseModel
-from sqlalchemy import Connection, Select, case, delete, func, inspect, select, true, update
+from sqlalchemy import Connection, delete, inspect, select, true, update
 from sqlalchemy.exc import DBAPIError, StatementError
 
-from sealrun_server.access.credentials import Audience
+from sealrun_server.access import people
+from sealrun_server.access.credentials import FOLDER_TOKEN, issue_token, token_digest
 from sealrun_server.access.oauth_grants import end_connections
-from sealrun_server.access.organization import write_choices
+from sealrun_server.access.principal import PersonRole
 from sealrun_server.audit import checkpoints, log
 from sealrun_server.home import archive, locks
 from sealrun_server.home.folder import Folder, write_private
@@ -23,6 +22,10 @@ from sealrun_server.home.scratch import remove_leftovers, scratch_folder
 from sealrun_server.home.settings import load_settings
 from sealrun_server.operations.base import moment
 from sealrun_server.operations.installation.backup import private_files, public_files, read_files
+from sealrun_server.operations.installation.carry_keys import carry_keys
+from sealrun_server.operations.installation.carry_over import RULES, carry_over
+from sealrun_server.operations.installation.newer_data import ASIDE_PREFIX, Found, find_newer_data
+from sealrun_server.operations.installation.resuming import Outcome, Review, review
 from sealrun_server.runs import presence
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY, Move, move
 from sealrun_server.runs.results import LOST
@@ -31,26 +34,18 @@ from sealrun_server.store import engine, replicas
 from sealrun_server.store.copying import copy_database, move_tables
 from sealrun_server.store.tables import (
     allow_rules,
-    clients,
+    challenges,
     credentials,
-    devices,
     executions,
-    invites,
-    people,
+    restore_holds,
+    trust_documents,
 )
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import Conflict, Invalid
 from sealrun_shared.text import quoted
 
 
-class Restored(BaseModel):
-    backup_made_at: datetime
-    database: str
-    unknown_executions: int
-    credentials: list[dict[str, Any]]
-    clients: list[dict[str, Any]]
-    devices: list[dict[str, Any]]
-    open_invites: int
+class Restored(Review):
     set_aside: Path | None = None
     set_aside_schema: str | None = None
 
@@ -66,26 +61,28 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
             "This backup needs its passphrase. Set SEALRUN_BACKUP_PASSPHRASE or give --passphrase-file."
         )
     with _locked(folder), scratch_folder(folder.path) as scratch:
-        old = [path for path in _replaced(folder, header) if path.exists()]
-        if old and not replace:
+        if not replace and set(_replaced(folder, with_keys=header.has_keys)) - {folder.admin_token}:
             raise Conflict(f"{folder.path} holds an installation. Add --replace to set it aside and restore.")
         staged, carrier = Folder(scratch), scratch / "carrier.db"
         home = _stage(folder, staged, backup.unpack(key, carrier), header)
-        aside = folder.path / f"replaced_{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
+        aside = folder.path / f"{ASIDE_PREFIX}{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         try:
             with ExitStack() as undo:
                 with _migrated(carrier, home) as source, engine.opened(home.database_url) as target:
+                    found = find_newer_data(folder, home, source, [*RULES, trust_documents])
                     in_folder = target.dialect.name == "sqlite"
                     with engine.transaction(source, writes=False), engine.transaction(target, writes=True):
                         had_tables = _make_room(target, aside.name, replace=replace)
                         copy_database(source, target)
-                        restored = _make_safe(Transaction(target, home), header)
+                        restored = _make_safe(Transaction(target, home), folder, header, found)
+                        with_keys = header.has_keys or _key_files(staged) != _key_files(folder)
+                        old = _replaced(folder, with_keys=with_keys)
                         # A failure here must still be able to roll PostgreSQL back.
                         if not in_folder:
-                            _swap(folder, old, aside, _replaced(staged, header), undo)
+                            _swap(folder, old, aside, _replaced(staged, with_keys=with_keys), undo)
                 # And a SQLite file must be closed before it moves.
                 if in_folder:
-                    _swap(folder, old, aside, _replaced(staged, header), undo)
+                    _swap(folder, old, aside, _replaced(staged, with_keys=with_keys), undo)
                 undo.pop_all()
         except (StatementError, msgspec.DecodeError) as error:
             cause = error.orig if isinstance(error, StatementError) else error
@@ -106,10 +103,19 @@ def _locked(folder: Folder) -> Iterator[None]:
     folder.path.chmod(0o700)
 
 
-def _replaced(folder: Folder, header: archive.Header) -> list[Path]:
+def _replaced(folder: Folder, *, with_keys: bool) -> list[Path]:
     """The database goes with its write-ahead log, which would corrupt another. Settings come last."""
     database = folder.path.glob(f"{folder.database.name}*")
-    return [*database, *public_files(folder), *reversed(private_files(folder) if header.has_keys else [])]
+    paths = [
+        *database,
+        *public_files(folder),
+        *reversed(private_files(folder) if with_keys else [folder.admin_token]),
+    ]
+    return list(filter(Path.exists, paths))
+
+
+def _key_files(folder: Folder) -> dict[str, bytes]:
+    return read_files(folder, [folder.keys])
 
 
 def _stage(folder: Folder, staged: Folder, files: dict[str, bytes], header: archive.Header) -> Home:
@@ -166,51 +172,58 @@ def _make_room(target: Connection, schema: str, *, replace: bool) -> bool:
     return True
 
 
-def _make_safe(tx: Transaction, header: archive.Header) -> Restored:
+def _make_safe(tx: Transaction, folder: Folder, header: archive.Header, found: Found) -> Restored:
     """Since the backup, any unfinished run may have run and any credential may have been revoked."""
+    unknown = _lose_unfinished(tx)
+    presence.forget_links(tx)
+    # Each may have been revoked or used since.
+    tx.execute(delete(allow_rules))
+    tx.execute(delete(challenges))
+    end_connections(tx, true())
+    holder_ids = _end_folder_tokens(tx)
+    carried = carry_over(tx, found) + carry_keys(tx, folder, found)
+    outcome = Outcome(
+        backup_made_at=moment(header.created_at),
+        unknown_executions=unknown,
+        carried_over=carried,
+        warnings=found.warnings,
+    )
+    _hold(tx, outcome, holder_ids)
+    log.append_recorded(tx)
+    checkpoints.write_checkpoints(tx.home, checkpoints.advance(tx, checkpoints.read_checkpoints(tx.home)))
+    return Restored(**dict(review(tx, outcome)))
+
+
+def _lose_unfinished(tx: Transaction) -> int:
     message, unknown = f"The server was restored from a backup made before this run ended. {LOST}", 0
     while unfinished := tx.all(EXECUTIONS.where(UNFINISHED_ONLY).limit(1000)):
         move(tx, [Move(each, Status.UNKNOWN, message) for each in unfinished])
         unknown += len(unfinished)
     # A device forgets what it has reported, so its word that an order never came no longer counts.
     tx.execute(update(executions).where(executions.c.status == Status.UNKNOWN).values(instance=None))
-    presence.forget_links(tx)
-    tx.execute(delete(allow_rules))
-    # Their refresh tokens may have been used since.
-    end_connections(tx, true())
-    write_choices(tx, ai_paused=True)
-    made_at = moment(header.created_at)
-    log.record(
-        tx, None, "server.restored", backup_made_at=made_at, unknown_executions=unknown, ai_paused=True
-    )
-    log.append_recorded(tx)
-    checkpoints.write_checkpoints(tx.home, checkpoints.advance(tx, checkpoints.read_checkpoints(tx.home)))
-    return _review(tx, made_at, unknown)
+    return unknown
 
 
-def _review(tx: Transaction, made_at: datetime, unknown: int) -> Restored:
-    def listed(query: Select[*tuple[Any, ...]]) -> list[dict[str, Any]]:
-        return [row._asdict() for row in tx.all(query.order_by("name"))]
+def _end_folder_tokens(tx: Transaction) -> set[str]:
+    """Gives whose they were. They stay listed as expired, so that what they made can still be revoked."""
+    of_folder = {"client_id": None, "name": FOLDER_TOKEN, "expires_at": None}
+    holder_ids = {row.person_id for row in tx.all(select(credentials).filter_by(**of_folder))}
+    tx.execute(update(credentials).filter_by(**of_folder).values(expires_at=tx.now, proof=""))
+    return holder_ids
 
-    person = people.c.name.label("person")
-    # A link is named after its maker's id, which tells a reader nothing.
-    name = case((credentials.c.audience == Audience.LINK, "sign-in link"), else_=credentials.c.name)
-    tokens = select(credentials.c.id, name.label("name"), person, people.c.roles).join_from(
-        credentials, people
-    )
-    owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
-    enrolled = select(devices.c.id, devices.c.name, devices.c.platform)
-    return Restored(
-        backup_made_at=made_at,
-        database=tx.connection.dialect.name,
-        unknown_executions=unknown,
-        credentials=listed(tokens.where(credentials.c.client_id.is_(None))),
-        clients=listed(owned.where(clients.c.revoked_at.is_(None))),
-        devices=listed(enrolled.where(devices.c.revoked_at.is_(None))),
-        open_invites=tx.scalar(
-            select(func.count()).where(invites.c.uses_left > 0, invites.c.expires_at > tx.now)
-        ),
-    )
+
+def _hold(tx: Transaction, outcome: Outcome, holder_ids: set[str]) -> None:
+    """The new token is for whoever held the old one, if they are still an admin."""
+    admin_ids = [each.id for each in people.admins(tx) if people.is_genuine(tx, each)]
+    if not admin_ids:
+        name = f"recovery-{moment(tx.now):%Y%m%d-%H%M%S}"
+        admin_ids = [people.add_person(tx, name, [PersonRole.ADMIN])]
+        log.record(tx, None, "person.added", name=name, roles=[PersonRole.ADMIN], by="a restore")
+    token_id, token = issue_token(tx, max(admin_ids, key=holder_ids.__contains__), FOLDER_TOKEN)
+    write_private(tx.home.folder.admin_token, token.encode())
+    kept = outcome.model_dump(mode="json")
+    tx.upsert(restore_holds, [{"id": 1, "token_hash": token_digest(tx, token), "outcome": kept}])
+    log.record(tx, None, "server.restored", token_id=token_id, **kept)
 
 
 def _swap(folder: Folder, old: list[Path], aside: Path, new: list[Path], undo: ExitStack) -> None:

@@ -14,6 +14,7 @@ from sealrun_server.store.tables.of_access import (
     passkeys,
     passwords,
     people,
+    restore_holds,
     throttles,
 )
 from sealrun_server.store.tables.of_audit import audit_entries
@@ -80,6 +81,7 @@ __all__ = [
     "people",
     "proposals",
     "publications",
+    "restore_holds",
     "revisions",
     "risk_reasons",
     "runs",

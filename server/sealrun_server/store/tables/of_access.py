@@ -45,6 +45,16 @@ organization = Table(
     required("choices", Json),
 )
 
+# One row from a restore until `sealrun resume`: see access/hold.py.
+restore_holds = Table(
+    "restore_holds",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    # Of the one token that works meanwhile.
+    required("token_hash", Text),
+    required("outcome", Json),
+)
+
 clients = Table(
     "clients",
     metadata,

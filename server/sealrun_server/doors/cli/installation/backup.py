@@ -3,16 +3,33 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sealrun_server.doors.cli.api import local_folder
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import show, table
+from sealrun_server.doors.cli.output import as_json, say, show, table
 from sealrun_server.doors.cli.values import secret_in_file
 from sealrun_server.home.folder import Folder
 
+if TYPE_CHECKING:
+    from sealrun_server.operations.installation.resuming import Review
+
 commands = group()
+
+_LISTS = {
+    "devices": "Devices",
+    "tools": "Enabled tools",
+    "connectors": "Connectors",
+    "trusted_keys": "Keys",
+    "people": "People",
+    "groups": "Members of groups",
+    "credentials": "Credentials",
+    "clients": "AI clients",
+    "invites": "Open invites",
+    "carried_over": "Carried over from the newer data",
+}
 
 PassphraseFile = Annotated[
     Path | None, typer.Option(help="A file that holds the passphrase; or set SEALRUN_BACKUP_PASSPHRASE.")
@@ -45,7 +62,7 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Set an existing installation aside.")] = False,
     passphrase_file: PassphraseFile = None,
 ) -> None:
-    """Restore a backup into SEALRUN_HOME, with AI access paused."""
+    """Restore a backup into SEALRUN_HOME, and hold the server until `sealrun resume`."""
     from sealrun_server.home.archive import Archive
     from sealrun_server.operations.installation import restore as restoring
 
@@ -53,17 +70,54 @@ def restore(
         archive = Archive(opened)
         passphrase = (_given(passphrase_file) or _ask("Passphrase")) if archive.header.has_keys else None
         done = restoring.restore(Folder.from_environment(), archive, passphrase, replace=replace)
-    lists = {"Credentials": done.credentials, "AI clients": done.clients, "Devices": done.devices}
     show(
         done.model_dump(mode="json"),
         f"Restored the backup of {done.backup_made_at:%Y-%m-%d %H:%M} UTC into {done.database}.",
         f"The earlier files are in {done.set_aside}." if done.set_aside else None,
         done.set_aside_schema and f"The earlier tables are in the schema {done.set_aside_schema}.",
-        f"Unfinished executions marked unknown: {done.unknown_executions}. Open invites: {done.open_invites}.",
-        *(f"\n{title}:\n{table(rows, list(rows[0])) if rows else 'None.'}" for title, rows in lists.items()),
-        "\nWhatever was revoked or disabled since the backup works again, so AI access is paused.",
-        "Start the server, revoke what should not be back, then run `sealrun resume`.",
+        _describe(done),
+        "\nThe server is held: nothing runs, and only the CLI on this machine works.",
+        "Start it, revoke or disable what should not be back, then run `sealrun resume`.",
     )
+
+
+def resume_after_restore(*, dry_run: bool, yes: bool) -> bool:
+    """False where there is no hold to end from here."""
+    if (folder := local_folder()) is None:
+        return False
+    from sealrun_server.operations.installation import resuming
+
+    if (review := resuming.review_hold(folder)) is None:
+        return False
+    heading = (
+        f"The server is held after a restore of the backup of {review.backup_made_at:%Y-%m-%d %H:%M} UTC."
+    )
+    say(f"{heading}\n{_describe(review)}\n", err=as_json.get())
+    if dry_run:
+        show(review.model_dump(mode="json") | {"held": True}, "`sealrun resume` lets all of this work again.")
+        return True
+    if not yes and sys.stdin.isatty():
+        typer.confirm("Let all of this work again?", abort=True, err=True)
+    resuming.end_hold(folder)
+    show(
+        review.model_dump(mode="json") | {"held": False},
+        "The hold has ended.",
+        "An admin had paused AI access, and it still is. Run `sealrun resume` again to end that."
+        if review.ai_paused
+        else None,
+    )
+    return True
+
+
+def _describe(review: "Review") -> str:
+    """Warnings come last, where they stay on the screen."""
+    listed = review.model_dump()
+    tables = [
+        f"\n{title}:\n{table(rows, list(rows[0])) if (rows := listed[name]) else 'None.'}"
+        for name, title in _LISTS.items()
+    ]
+    unknown = f"Unfinished executions marked unknown: {review.unknown_executions}."
+    return "\n".join([unknown, *tables, *(f"\nWarning: {each}" for each in review.warnings)])
 
 
 @command(commands)

@@ -13,6 +13,7 @@ def upgrade() -> None:
     _add_acceptance()
     _forget_approved_tests()
     _record_what_devices_trust()
+    _add_restore_holds()
 
 
 def _add_acceptance() -> None:
@@ -81,4 +82,14 @@ def _record_what_devices_trust() -> None:
         sa.Column("digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("envelope", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("digest"),
+    )
+
+
+def _add_restore_holds() -> None:
+    op.create_table(
+        "restore_holds",
+        sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
+        sa.Column("token_hash", sa.Text, nullable=False),
+        sa.Column("outcome", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_restore_holds"),
     )

@@ -1,0 +1,309 @@
+"""Carrying over what has narrowed since a backup. Of two versions of a row, what both allow remains.
+
+Nothing that widens access is carried over, since undoing that may be the reason for the restore.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel
+from sqlalchemy import Table, delete, insert, select, update
+from sqlalchemy.exc import DataError, IntegrityError
+
+from sealrun_server.access.organization import Choices, stricter_choices, write_choices
+from sealrun_server.access.people import person_proof
+from sealrun_server.access.principal import PersonRole
+from sealrun_server.access.scope import Scope
+from sealrun_server.connectors.register import Connector, TokenProvider, sealed_form, unsealed
+from sealrun_server.operations.installation.newer_data import Found, NewerData, Row
+from sealrun_server.runs.confirmers import APPROVERS
+from sealrun_server.runs.policy import Policy
+from sealrun_server.store import tables
+from sealrun_server.store.transaction import Transaction
+from sealrun_shared.errors import Untrusted
+
+# Given the backup's row and the newer one, the values that the restored row takes. None removes it.
+Narrow = Callable[[Transaction, Row, Row], Row | None]
+
+DISABLED = {"enabled": False, "disabled_by_admin": True}
+_STRICTNESS: list[str | None] = [Policy.AUTO, None, Policy.CONFIRM, Policy.DENY]
+_TIME_IN_ID = re.compile(r"[a-z]+_([0-9a-f]{14})[0-9a-f]{16}")
+_NAMED = (tables.people, tables.groups, tables.clients, tables.devices)
+# How a changed column is told. Any other is told by its name, unless it only goes with another.
+_WORDS = {
+    "revoked_at": "revoked",
+    "disabled": "disabled",
+    "enabled": "disabled",
+    "archived": "archived",
+    "ai_access": "AI access off",
+    "expires_at": "ended, or ends sooner",
+    "owner_id": "owner removed",
+    "scope": "scope narrowed",
+    "choices": "stricter choices kept",
+    "sealed": "addresses narrowed",
+    "publication": "newer signature kept",
+    "suspended": "suspended",
+    "made_suspended": "what they made for others is suspended",
+    "subject": "newer link kept",
+}
+_UNTOLD = {
+    *("proof", "name_key", "disabled_by_admin", "stamp", "sign_count", "untrusted_read_at"),
+    *("confirmed_until", *(set(tables.sso_accounts.c.keys()) - {"subject"})),
+}
+
+
+class Carried(BaseModel):
+    kind: str
+    name: str
+    change: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: str
+    narrow: Narrow = lambda *_: {}
+    # For a row that the newer data lacks: the values that it takes, or None to remove it.
+    if_gone: Callable[[Row], Row | None] = lambda _: None
+    # Whether a row that only the newer data has is taken.
+    takes_new: Callable[[Row], bool] = lambda _: False
+
+
+def _by_column(**choosers: Callable[[Any, Any], Any]) -> Narrow:
+    return lambda _, old, new: {name: choose(old[name], new[name]) for name, choose in choosers.items()}
+
+
+def _newer(_: Transaction, __: Row, new: Row) -> Row:
+    return new
+
+
+def _if_same(column: str) -> Narrow:
+    return lambda _, old, new: {} if old[column] == new[column] else None
+
+
+def _stays(_: Row) -> Row:
+    return {}
+
+
+def _either(old: Any, new: Any) -> Any:
+    return old or new
+
+
+def _kept_if_same(old: Any, new: Any) -> Any:
+    return old if old == new else None
+
+
+def _stricter_policy(old: str | None, new: str | None) -> str | None:
+    return max(old, new, key=_STRICTNESS.index)
+
+
+def _common_roles(old: list[str], new: list[str]) -> list[str]:
+    if PersonRole.ADMIN in new:
+        return old
+    return new if PersonRole.ADMIN in old else [role for role in old if role in new] or [PersonRole.MEMBER]
+
+
+def _common_scope(old: Row, new: Row) -> Any:
+    before = msgspec.convert(old, Scope)
+    common = before.shared_with(msgspec.convert(new, Scope))
+    return old if common == before else msgspec.to_builtins(common, order="deterministic")
+
+
+def _person(tx: Transaction, old: Row, new: Row) -> Row:
+    def proof(row: Row) -> str:
+        proven = row["id"], row["name"], row["roles"], row["confirmed_until"]
+        return person_proof(tx, *proven, disabled=row["disabled"])
+
+    if old["proof"] != proof(old):
+        return {}
+    is_genuine = new["proof"] == proof(new)
+    values = {
+        "roles": _common_roles(old["roles"], new["roles"]),
+        "disabled": old["disabled"] or new["disabled"] or not is_genuine,
+        "confirmed_until": (new if is_genuine else old)["confirmed_until"],
+        "made_suspended": old["made_suspended"] or new["made_suspended"],
+    }
+    return values | {"proof": proof(old | values)}
+
+
+def _credential(_: Transaction, old: Row, new: Row) -> Row:
+    ends_sooner = new["expires_at"] and new["expires_at"] < (old["expires_at"] or float("inf"))
+    # An empty proof has ended it for good.
+    if not old["proof"] or not new["proof"]:
+        return {"proof": "", "expires_at": new["expires_at"] if ends_sooner else old["expires_at"]}
+    return {"expires_at": new["expires_at"], "proof": new["proof"]} if ends_sooner else {}
+
+
+def _tool(tx: Transaction, old: Row, new: Row) -> Row:
+    flags = _by_column(enabled=min, ai_access=min, archived=max, disabled_by_admin=max)
+    values = (flags(tx, old, new) or {}) | {"approval": _stricter_policy(old["approval"], new["approval"])}
+    if old["published"] and new["stamp"] >= old["stamp"]:
+        is_same = new["published_digest"] == old["published_digest"]
+        # The same content may have a newer signature. Other content may have been replaced for a reason.
+        values |= {name: new[name] for name in ("publication", "stamp")} if is_same else DISABLED
+    if (confirmer := new["confirmer"]) not in (None, old["confirmer"]):
+        is_known = confirmer == APPROVERS or tx.first(select(tables.groups).filter_by(id=confirmer))
+        values |= {"confirmer": confirmer} if is_known else DISABLED
+    return values
+
+
+def _common_hosts(model: type[Any], *lists: str) -> Narrow:
+    def narrow(tx: Transaction, *rows: Row) -> Row:
+        old, new = (unsealed(tx, model, row["name"], row["sealed"]) for row in rows)
+        kept = {
+            name: tuple(each for each in getattr(old, name) if each in getattr(new, name)) for name in lists
+        }
+        narrowed = msgspec.structs.replace(old, **kept)
+        return {} if narrowed == old else {"sealed": sealed_form(tx, narrowed)}
+
+    return narrow
+
+
+def _choices(_: Transaction, old: Row, new: Row) -> Row:
+    before = Choices.model_validate(old["choices"])
+    stricter = stricter_choices(before, Choices.model_validate(new["choices"]))
+    return {} if stricter == before else {"choices": stricter.model_dump()}
+
+
+RULES: Mapping[Table, Rule] = {
+    tables.organization: Rule("policy", _choices, _stays),
+    tables.people: Rule("person", _person, _stays),
+    # A link limits its person to what the provider says, and the backup's refresh token is spent.
+    tables.sso_accounts: Rule("single sign-on", _newer, takes_new=lambda _: True),
+    tables.groups: Rule("group", _by_column(scope=_common_scope)),
+    tables.group_members: Rule("group member"),
+    tables.credentials: Rule("credential", _credential),
+    tables.origins: Rule("credential", _by_column(suspended=max), _stays),
+    tables.passwords: Rule("password", _if_same("sealed_hash")),
+    tables.passkeys: Rule("passkey", _by_column(sign_count=max)),
+    tables.clients: Rule(
+        "AI client",
+        _by_column(
+            revoked_at=_either,
+            name_key=_kept_if_same,
+            scope=_common_scope,
+            asks_always=max,
+            may_propose=min,
+            expires_at=min,
+            untrusted_read_at=lambda old, new: new or old,
+        ),
+        _stays,
+    ),
+    tables.client_policies: Rule(
+        "client's policy",
+        _by_column(policy=_stricter_policy),
+        if_gone=lambda old: None if old["policy"] == Policy.AUTO else {},
+        takes_new=lambda new: new["policy"] != Policy.AUTO,
+    ),
+    tables.oauth_apps: Rule("OAuth app"),
+    tables.devices: Rule(
+        "device",
+        _by_column(
+            revoked_at=_either, name_key=lambda old, new: new and old, owner_id=_kept_if_same, cloned=max
+        ),
+        _stays,
+    ),
+    tables.device_tags: Rule("device tag"),
+    tables.invites: Rule("invite", _by_column(uses_left=min, expires_at=min)),
+    tables.tools: Rule("tool", _tool, lambda _: DISABLED | {"archived": True, "ai_access": False}),
+    tables.token_providers: Rule("token provider", _common_hosts(TokenProvider, "urls", "internal_hosts")),
+    tables.connectors: Rule("connector", _common_hosts(Connector, "allowed_hosts", "internal_hosts")),
+    tables.stored_secrets: Rule("secret"),
+    tables.secret_bindings: Rule("secret binding", _if_same("proof")),
+}
+
+
+@dataclass
+class _Carrying:
+    tx: Transaction
+    newer: NewerData
+    names: dict[str, str]
+    carried: list[Carried] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def carry(self, table: Table, rule: Rule) -> None:
+        newer_rows = {_key(table, row): row for row in self.newer.rows[table]}
+        restored = self.tx.all(select(table).order_by(*table.primary_key))
+        old_rows = {_key(table, row._asdict()): row._asdict() for row in restored}
+        for key, old in old_rows.items():
+            if key not in newer_rows and self._was_known(key, old):
+                self._change(table, rule, old, rule.if_gone(old))
+        for key, new in newer_rows.items():
+            if key in old_rows:
+                self._change(table, rule, old_rows[key], rule.narrow(self.tx, old_rows[key], new))
+                if new.get("sealed") != old_rows[key].get("sealed"):
+                    self.warnings.append(
+                        f"The {rule.kind} {new['name']} was changed since the backup, and is back as it was. "
+                        "If you had replaced its secret, set that again."
+                    )
+            elif rule.takes_new(new) and self._fits(table, new):
+                self.tx.execute(insert(table).values(new))
+                self._tell(table, rule, new, "kept from the newer data")
+
+    def _change(self, table: Table, rule: Rule, old: Row, values: Row | None) -> None:
+        this = [column == old[column.name] for column in table.primary_key]
+        changed = {name: value for name, value in (values or {}).items() if value != old[name]}
+        if values is None or (changed and not self._fits(table, old | changed)):
+            self.tx.execute(delete(table).where(*this))
+            self._tell(table, rule, old, "removed")
+        elif changed:
+            self.tx.execute(update(table).where(*this).values(changed))
+            if told := [_words(name, value) for name, value in changed.items() if name not in _UNTOLD]:
+                self._tell(table, rule, old, "; ".join(told))
+
+    def _was_known(self, key: tuple[Any, ...], row: Row) -> bool:
+        """Data that parted from the backup's history cannot have removed what was made after that."""
+        if self.newer.parted_at is None:
+            return True
+        ids = filter(None, (_TIME_IN_ID.fullmatch(str(part)) for part in key))
+        made_at = row.get("created_at") or max((int(each[1], 16) // 1000 for each in ids), default=None)
+        return made_at is not None and made_at <= self.newer.parted_at
+
+    def _fits(self, table: Table, row: Row) -> bool:
+        """Whether all that the row refers to is in the backup."""
+        return all(
+            row[key.parent.name] is None
+            or self.tx.first(select(key.column).where(key.column == row[key.parent.name]))
+            for key in table.foreign_keys
+        )
+
+    def _tell(self, table: Table, rule: Rule, row: Row, change: str) -> None:
+        if (row.get("expires_at") or self.tx.now + 1) <= self.tx.now:
+            return
+        parts = [row["name"], row.get("person_id")] if "name" in row else _key(table, row)
+        name = ", ".join(self.names.get(part, part) for part in parts if isinstance(part, str))
+        self.carried.append(Carried(kind=rule.kind, name=name or "the organization", change=change))
+
+
+def carry_over(tx: Transaction, found: Found) -> list[Carried]:
+    """A table whose newer rows make no sense is left as the backup has it, with a warning."""
+    names = {row.id: row.name for table in _NAMED for row in tx.all(select(table.c.id, table.c.name))}
+    carried: list[Carried] = []
+    # The defaults have no row until they are written.
+    write_choices(tx)
+    for newer in found.data:
+        for table in (each for each in RULES if each in newer.rows):
+            carrying = _Carrying(tx, newer, names)
+            tx.connection.exec_driver_sql("SAVEPOINT carrying")
+            try:
+                carrying.carry(table, RULES[table])
+            except (IntegrityError, DataError, ValueError, TypeError, msgspec.DecodeError, Untrusted):
+                tx.connection.exec_driver_sql("ROLLBACK TO carrying")
+                found.warn_of_damage(newer.place, [table.name])
+            else:
+                carried += carrying.carried
+                found.warnings += carrying.warnings
+    return carried
+
+
+def _key(table: Table, row: Row) -> tuple[Any, ...]:
+    return tuple(row[column.name] for column in table.primary_key)
+
+
+def _words(column: str, value: Any) -> str:
+    shown = (
+        ", ".join(value) if isinstance(value, list) else "default" if value is None else str(value).lower()
+    )
+    return _WORDS.get(column) or f"{column.replace('_', ' ')}: {shown}"

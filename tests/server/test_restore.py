@@ -1,0 +1,509 @@
+"""A restore holds the server until an admin resumes it, and undoes no revocation that it can know of."""
+
+import shutil
+
+import httpx2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sealrun_server.access.scope import Scope
+from sealrun_server.doors.cli.api import Api
+from sealrun_server.operations.installation.carry_over import RULES
+from sealrun_server.store.tables import metadata
+from sealrun_shared.errors import SealrunError
+from sealrun_shared.tool import Risk, matches_tool
+from tests.support.installation import Device, running_installation
+from tests.support.oauth import App, at_mcp, console_of
+from tests.support.postgres import needs_postgres
+from tests.support.processes import free_port
+from tests.support.simulated_device import enrolled_device
+
+PASSPHRASE = {"SEALRUN_BACKUP_PASSPHRASE": "correct horse battery"}
+PASSWORD = "a long and unusual password"
+
+
+@pytest.fixture
+def site(database_settings, tmp_path):
+    with running_installation(tmp_path, **database_settings()) as installation:
+        yield installation
+
+
+def back_up(site, name="backup"):
+    site.json("backup", site.root / name, **PASSPHRASE)
+
+
+def restore(site, name="backup", *, resume=True):
+    site.server.stop()
+    restored = site.json("restore", site.root / name, "--replace", **PASSPHRASE)
+    site.start()
+    if resume:
+        site.json("resume")
+    return restored
+
+
+def carried(restored):
+    return {(each["kind"], each["name"]): each["change"] for each in restored["carried_over"]}
+
+
+def named(rows, name):
+    return next(each for each in rows if each["name"] == name)
+
+
+def signs_in(site, person, password=PASSWORD):
+    attempt = {"name": person.name, "password": password}
+    return httpx2.post(f"{site.url}/sign-in/password", json=attempt, trust_env=False, timeout=60).is_success
+
+
+def set_password(site, person, password=PASSWORD):
+    console = console_of(site, person)
+    console.put("/account/password", json={"password": password}).raise_for_status()
+    return console
+
+
+def status_of(site, token):
+    return site.http(token).get("/api/v1/me").status_code
+
+
+def output(site, tool, device):
+    device.wait_online()
+    return site.finished(site.submit(tool, device)["run_id"])["output"]
+
+
+def test_nothing_runs_and_no_credential_works_until_an_admin_here_resumes(site, tmp_path):
+    device, marker, admin = site.add_device(), tmp_path / "marker", site.add_person("admin")
+    tool, client, app = site.publish(f"echo ran >> '{marker}'"), site.add_client(), App(site)
+    console, invite = set_password(site, admin), site.api.post("invites")["invite"]
+    grant, link = app.connect(console), admin.post("sign-in-links")["url"].partition("#")[2]
+    earlier_folder_token = site.folder.admin_token.read_text()
+    back_up(site)
+
+    restore(site, resume=False)
+    site.server.kill()
+    site.start()
+
+    stranger = httpx2.Client(base_url=site.url, trust_env=False, timeout=60)
+    for refused in (
+        site.http(admin.token).get("/api/v1/me"),
+        site.http(earlier_folder_token).patch("/api/v1/policy", json={"ai_paused": False}),
+        at_mcp(site, client),
+        at_mcp(site, grant["access_token"]),
+        app.refresh(grant),
+        console.get("/"),
+        console.get("/api/v1/me"),
+        stranger.get("/sign-in"),
+        stranger.get("/sign-in/sso/callback"),
+        stranger.get("/oauth/authorize", params=app.request()),
+        stranger.post("/sign-in/link", json={"token": link}),
+        stranger.post("/sign-in/password", json={"name": admin.name, "password": PASSWORD}),
+        stranger.post("/sign-in/passkey", json={"passkey": "{}"}),
+    ):
+        assert (refused.status_code, "sealrun resume" in refused.text) == (503, True), refused.url
+    assert "sealrun resume" in Device(site, "new").cli("enroll", invite, "--name", "new").stderr
+    assert stranger.get("/healthz").json() == {"status": "held"}
+    device.wait_online()
+    for path, where in (("runs", {"device": device.name}), ("fleet-runs", {"devices": [device.name]})):
+        with pytest.raises(SealrunError, match="sealrun resume"):
+            site.api.post(path, tool=tool, **where)
+    assert "server's machine" in site.cli("resume", SEALRUN_TOKEN=admin.token).stderr
+    elsewhere = site.client_environment(site.folder.admin_token.read_text())
+    site.cli("resume", **elsewhere, SEALRUN_HOME=str(tmp_path / "no"))
+    shown = site.cli("resume", "--dry-run").stdout
+    assert all(name in shown for name in (admin.name, device.name, tool))
+    assert status_of(site, admin.token) == 503
+    assert not marker.exists()
+
+    assert admin.name in site.cli("resume").stdout
+
+    assert (status_of(site, admin.token), status_of(site, earlier_folder_token)) == (200, 401)
+    assert at_mcp(site, client).is_success and signs_in(site, admin) and console.get("/").is_success
+    assert stranger.get("/healthz").json() == {"status": "ok"}
+    output(site, tool, device)
+    assert marker.read_text().split() == ["ran"]
+    assert len(site.api.get("audit", action="server.resumed")) == 1
+    assert site.cli("audit", "verify").returncode == 0
+
+
+def test_with_the_newer_data_lost_the_admin_revokes_before_resuming(own_site):
+    site = own_site
+    former, demoted = site.add_person("admin"), site.add_person("admin")
+    site.sql("INSERT INTO organization VALUES (1, :choices)", choices='{"passkey_approvals": true}')
+    back_up(site)
+    site.server.stop()
+    shutil.rmtree(site.folder.path)
+
+    assert "may be back" in restore(site, resume=False)["warnings"][0]
+    site.api.patch("people", former.name, disabled=True)
+    # Nobody could bring a passkey yet.
+    site.api.patch("people", demoted.name, roles=["operator"])
+    site.json("keys", "rotate", "dispatch")
+    token_of_first_hold = site.folder.admin_token.read_text()
+    back_up(site, "while held")
+    restored = restore(site, "while held", resume=False)
+
+    assert {each["name"] for each in restored["people"]} == {"admin", demoted.name}
+    assert status_of(site, token_of_first_hold) == 503
+    site.server.stop()
+    site.json("resume")
+    site.start()
+    assert [status_of(site, each) for each in (former.token, token_of_first_hold)] == [401, 401]
+    assert demoted.get("me")["roles"] == ["operator"]
+    with pytest.raises(SealrunError, match="passkey"):
+        site.api.patch("people", demoted.name, roles=["admin"])
+
+
+@needs_postgres
+def test_every_replica_is_held_and_resumes(cluster, tmp_path):
+    with running_installation(tmp_path, database_url=cluster.new_database()) as site:
+        token = site.add_person().token
+        back_up(site)
+        restore(site, resume=False)
+        servers = [site, site.add_replica(), site.add_replica(copy=True)]
+        assert [status_of(each, token) for each in servers] == [503] * 3
+        site.json("resume")
+        assert [status_of(each, token) for each in servers] == [200] * 3
+
+
+def test_what_people_and_clients_lost_stays_lost(site):
+    api = site.api
+    former, demoted = site.add_person("admin"), site.add_person("admin")
+    leaver, robbed, untouched, promoted = (site.add_person("operator") for _ in range(4))
+    for person in (robbed, untouched):
+        set_password(site, person)
+    logged_out, console = untouched.post("tokens", name="laptop"), console_of(site, untouched)
+    revoked_token = untouched.post("tokens", name="stolen")
+    members, tool = [leaver.name, untouched.name], site.publish()
+    api.post("groups", name="desk", members=members, scope={"device_tags": ["lab", "office"]})
+    api.post("groups", name="gone")
+    api.post("oauth-apps", name="gone", redirect_uris=["https://app.example/callback"])
+    revoked, _ = site.add_client("revoked"), site.add_client("narrowed", may_propose=True)
+    withdrawn, used = api.post("invites"), api.post("invites")
+    back_up(site)
+    api.patch("people", former.name, disabled=True)
+    api.patch("people", demoted.name, roles=["approver"])
+    api.patch("people", promoted.name, roles=["admin"])
+    set_password(site, robbed, "another long password")
+    api.post("tokens", logged_out["id"], "expire")
+    api.request("DELETE", "tokens", revoked_token["id"])
+    console.post("/sign-out").raise_for_status()
+    api.patch(
+        "groups", "desk", add=[promoted.name], remove=[leaver.name], scope={"device_tags": ["lab", "hq"]}
+    )
+    api.request("DELETE", "groups", "gone")
+    api.request("DELETE", "oauth-apps", "gone")
+    api.post("clients", "revoked", "revoke")
+    api.patch("clients", "narrowed", asks_always=True, may_propose=False, scope={"max_risk": "low"})
+    api.put("clients", "narrowed", "policies", tool, policy="deny")
+    api.request("DELETE", "invites", withdrawn["id"])
+    assert Device(site, "first").cli("enroll", used["invite"], "--name", "first").returncode == 0
+    api.patch("policy", second_person_for_high=True, change_budget=1000, ai_paused=True)
+    narrowed = named(api.get("clients"), "narrowed")
+
+    restored = restore(site)
+
+    api, told = site.api, carried(restored)
+    assert restored["warnings"] == []
+    for token in (former.token, logged_out["token"], revoked_token["token"]):
+        assert status_of(site, token) == 401
+    assert console.get("/api/v1/me").status_code == at_mcp(site, revoked).status_code == 401
+    assert [each.get("me")["roles"] for each in (demoted, promoted)] == [["approver"], ["operator"]]
+    assert (signs_in(site, robbed), signs_in(site, untouched)) == (False, True)
+    [desk] = api.get("groups")
+    assert (desk["members"], desk["scope"]["device_tags"]) == ([untouched.name], ["lab"])
+    assert named(api.get("clients"), "narrowed") == narrowed
+    assert api.get("oauth-apps") == api.get("invites") == []
+    for invite in (withdrawn, used):
+        assert Device(site, "second").cli("enroll", invite["invite"], "--name", "second").returncode == 1
+    choices = api.get("policy")
+    assert [choices[name] for name in ("second_person_for_high", "change_budget", "ai_paused")] == [
+        True,
+        10,
+        True,
+    ]
+    assert not site.json("resume")["ai_paused"]
+    assert told["person", former.name] == "disabled"
+    assert told["person", demoted.name] == "roles: approver"
+    assert told["password", robbed.name] == told["group member", f"desk, {leaver.name}"] == "removed"
+    assert told["AI client", "revoked"] == "revoked"
+    assert not any(promoted.name in name for _, name in told)
+
+
+def test_what_tools_and_devices_lost_stays_lost(site, tmp_path):
+    api, device, marker = (
+        site.api,
+        site.add_device(tags=["lab", "office"], owner="admin"),
+        tmp_path / "marker",
+    )
+    stolen, opened = enrolled_device(site), site.publish(ai_access=False, approval="confirm")
+    disabled, denied, closed, asks, deleted, superseded, untouched = (
+        site.publish(f"echo ran >> '{marker}'") for _ in range(7)
+    )
+    for name in ("kept", "gone"):
+        api.post("connectors", name=name, base_url="https://api.example", allowed_hosts=["files.example"])
+        api.put("secrets", name, value="the first value")
+    back_up(site)
+    for tool in (disabled, deleted):
+        api.post("tools", tool, "state", "disable")
+    api.request("DELETE", "tools", deleted)
+    for tool, policy in ((denied, "deny"), (asks, "confirm"), (opened, "auto")):
+        api.put("tools", tool, "approval", policy=policy)
+    api.put("tools", asks, "confirmer", by="approvers")
+    for tool in (closed, opened):
+        api.put("tools", tool, "ai-access", on=tool == opened)
+    api.post("tools", definition=api.get("tools", superseded)["definition"] | {"source": "echo mended"})
+    api.post("tools", superseded, "publish")
+    api.post("devices", stolen.name, "revoke")
+    api.post("devices", device.name, "tags", add=["new"], remove=["office"])
+    api.put("devices", device.name, "owner", owner=None)
+    api.patch("connectors", "kept", allowed_hosts=[])
+    api.request("DELETE", "connectors", "gone")
+    api.request("DELETE", "secrets", "gone")
+    api.put("secrets", "kept", value="the second value")
+
+    restored = restore(site)
+
+    api, told = site.api, carried(restored)
+    assert [each.partition(" was changed")[0] for each in restored["warnings"]] == [
+        "The connector kept",
+        "The secret kept",
+    ]
+    device.wait_online()
+    for tool in (disabled, denied, deleted, superseded):
+        with pytest.raises(SealrunError, match="denied"):
+            site.submit(tool, device)
+        assert ("tool", tool) in told
+    with pytest.raises(SealrunError, match="admin"):
+        site.add_person("builder").post("tools", disabled, "state", "enable")
+    assert [site.submit(each, device)["status"] for each in (asks, opened)] == ["awaiting_approval"] * 2
+    assert not marker.exists()
+    assert api.post("policy", "explain", tool=asks)["confirmed_by"] == "an approver"
+    assert [api.get("tools", each)["ai_access"] for each in (closed, opened, untouched)] == [
+        False,
+        False,
+        True,
+    ]
+    assert api.get("devices", stolen.name)["revoked"]
+    assert [api.get("devices", device.name)[name] for name in ("tags", "owner")] == [["lab"], None]
+    assert [(each["name"], each["allowed_hosts"]) for each in api.get("connectors")] == [("kept", [])]
+    assert [each["name"] for each in api.get("secrets")] == ["kept"]
+    output(site, untouched, device)
+    assert marker.read_text().split() == ["ran"]
+
+
+@pytest.mark.linux
+def test_a_removed_binding_and_a_removed_passkey_stay_removed(own_site):
+    site, device, person = own_site, own_site.add_device(), own_site.add_person()
+    token = {"name": "token", "secret": True, "fixed": True}
+    tool = site.publish("def execute(token): pass", shell="python", parameters=[token])
+    site.api.put("secrets", "stored", value="the value")
+    site.api.post(
+        "secrets", "stored", "bind", tool=tool, parameter="token", revision=1, devices=[device.name]
+    )
+    # No browser is needed to remove one.
+    site.sql(
+        "INSERT INTO passkeys VALUES ('key', :id, 'Phone', 'credential', x'00', 0, '', 1, NULL)",
+        id=person.get("me")["id"],
+    )
+    back_up(site)
+    site.api.post("secrets", "stored", "unbind", tool=tool)
+    site.sql("DELETE FROM passkeys")
+
+    told = carried(restore(site))
+
+    device.wait_online()
+    assert site.submit(tool, device)["status"] == "refused"
+    assert (told["passkey", f"Phone, {person.name}"], site.sql("SELECT id FROM passkeys")) == ("removed", [])
+
+
+def test_a_person_moved_to_single_sign_on_is_not_local_again(tmp_path):
+    settings = {"sso_issuer": f"http://127.0.0.1:{free_port()}", "sso_client_id": "sealrun"}
+    with running_installation(tmp_path, sso_client_secret="unused", **settings) as site:
+        person = site.add_person("operator")
+        set_password(site, person)
+        back_up(site)
+        site.json("sso", "link", person.name, "--subject", "at-the-provider")
+        linked = site.api.get("sso", "people")
+
+        restore(site)
+
+        assert site.api.get("sso", "people") == linked
+        assert (status_of(site, person.token), signs_in(site, person)) == (401, False)
+
+
+def test_newer_keys_carry_over(site):
+    device, old_key = site.add_device(), named_key(site, "publisher")
+    signed_by_revoked = site.publish("echo bad")
+    site.json("keys", "add")
+    tool = site.publish("echo good")
+    back_up(site)
+    site.json("keys", "revoke", old_key)
+    for role in ("publisher", "dispatch", "root"):
+        site.json("keys", "rotate", role)
+    assert output(site, tool, device) == "good"
+    keys, files = site.api.get("keys"), key_files(site)
+
+    told = carried(restore(site))
+
+    assert (site.api.get("keys"), key_files(site)) == (keys, files)
+    assert told["publisher key", old_key] == "withdrawn"
+    with pytest.raises(SealrunError, match="no longer trusted"):
+        site.api.post("tools", signed_by_revoked, "state", "enable")
+    assert [output(site, tool, each) for each in (device, site.add_device())] == ["good"] * 2
+
+
+def named_key(site, role):
+    return next(
+        each["id"] for each in site.api.get("keys") if (each["role"], each["status"]) == (role, "current")
+    )
+
+
+def key_files(site):
+    return {path.read_bytes() for path in site.folder.keys.glob("*.key")}
+
+
+@pytest.mark.parametrize("lost", ["sealrun.db", "keys"])
+def test_either_the_keys_or_the_database_keep_a_key_revoked(own_site, lost):
+    site, device, old_key = own_site, own_site.add_device(), named_key(own_site, "publisher")
+    signed_by_revoked = site.publish("echo bad")
+    site.json("keys", "add")
+    tool = site.publish("echo good")
+    back_up(site)
+    site.json("keys", "revoke", old_key)
+    site.json("keys", "rotate", "dispatch")
+    assert output(site, tool, device) == "good"
+    site.server.stop()
+    (site.folder.path / lost).rename(site.root / "lost")
+
+    assert "disabled" in carried(restore(site))["tool", signed_by_revoked]
+
+    assert output(site, tool, device) == "good"
+    with pytest.raises(SealrunError, match="disabled"):
+        site.submit(signed_by_revoked, device)
+
+
+def test_damaged_data_gives_what_it_can_and_says_so(site):
+    former, tool = site.add_person("admin"), site.publish()
+    site.api.post("groups", name="desk")
+    back_up(site)
+    site.api.patch("people", former.name, disabled=True)
+    site.api.post("tools", tool, "state", "disable")
+    site.server.stop()
+    site.sql("ALTER TABLE tools RENAME COLUMN enabled TO broken")
+    site.sql("""UPDATE groups SET scope = '{"tools": 1}'""")
+    site.sql("DROP TABLE audit_entries")
+
+    restored = restore(site)
+
+    assert [each.rpartition(": ")[2] for each in restored["warnings"]] == ["tools.", "groups."]
+    assert status_of(site, former.token) == 401
+
+
+def test_a_file_that_is_no_database_and_another_installation_carry_nothing(own_site, tmp_path):
+    site, token = own_site, own_site.add_person().token
+    back_up(site)
+    site.server.stop()
+    site.folder.database.write_bytes(b"noise" * 1000)
+    assert "cannot be read" in restore(site)["warnings"][0]
+    site.server.stop()
+    shutil.rmtree(site.folder.path)
+    site.initialise()
+
+    restored = restore(site)
+
+    assert "another installation" in restored["warnings"][0]
+    assert (restored["carried_over"], status_of(site, token)) == ([], 200)
+
+
+def test_trying_one_backup_after_another_loses_no_revocation(site):
+    early = site.add_person()
+    back_up(site, "monday")
+    kept, former, tool = site.add_person(), site.add_person("admin"), site.publish()
+    site.api.post("connectors", name="desk", base_url="https://api.example")
+    back_up(site, "tuesday")
+    site.api.patch("people", former.name, disabled=True)
+    restore(site, "monday", resume=False)
+    site.api.patch("people", early.name, disabled=True)
+
+    assert restore(site, "tuesday")["warnings"] == []
+
+    assert [status_of(site, each.token) for each in (early, former, kept)] == [401, 401, 200]
+    assert site.api.get("tools", tool)["enabled"] and site.api.get("connectors", "desk")
+
+
+def test_a_restore_that_leaves_no_admin_enables_no_former_one(own_site):
+    site = own_site
+    back_up(site)
+    site.api.post("people", name="successor", roles=["admin"])
+    site.json("recover-admin", "successor")
+    Api.of_folder(site.folder).patch("people", "admin", disabled=True)
+
+    restore(site, resume=False)
+
+    assert named(site.api.get("people"), "admin")["disabled"]
+    assert site.api.get("me")["name"].startswith("recovery-")
+    site.json("recover-admin", "successor")
+    assert site.json("person", "me")["name"] == "successor"
+
+
+def test_every_table_is_carried_over_or_grants_nothing():
+    always_emptied = {"allow_rules", "oauth_connections", "challenges", "restore_holds"}
+    history = {"audit_entries", "runs", "executions", "approvals", "flow_steps", "announcements", "usage"}
+    content = {"contents", "revisions", "publications", "risk_reasons", "library_editions", "drafts"}
+    others = {
+        "proposals",
+        "assistant_turns",
+        "throttles",
+        "client_changes",
+        "oauth_grants",
+        "trust_documents",
+    }
+    carried_over = {table.name for table in RULES}
+    assert set(metadata.tables) - carried_over == always_emptied | history | content | others
+
+
+def some_of(*values):
+    return st.frozensets(st.sampled_from(values))
+
+
+SCOPES = st.builds(
+    Scope,
+    tools=some_of("*", "linux.*", "net.*", "net.ping", "linux.net.ping", "n?t.*", "*.ping")
+    .map(sorted)
+    .map(tuple),
+    tool_tags=some_of("a", "b"),
+    max_risk=st.sampled_from(Risk),
+    all_devices=st.booleans(),
+    device_ids=some_of("one", "two"),
+    device_tags=some_of("lab", "office"),
+    own_devices=st.booleans(),
+    connectors=some_of("desk", "mail"),
+)
+
+
+def allowed(scope):
+    ids = ("linux.net.ping", "linux.net.reset", "macos.net.ping", "macos.disk.ping", "linux.disk.wipe")
+    is_open = not scope.tools and not scope.tool_tags
+    return {
+        *(
+            (tool, tag)
+            for tool in ids
+            for tag in "abc"
+            if is_open or tag in scope.tool_tags or any(matches_tool(each, tool) for each in scope.tools)
+        ),
+        *(
+            (device, tag, is_own)
+            for device in ("one", "two", "three")
+            for tag in ("lab", "office", "home")
+            for is_own in (True, False)
+            if scope.covers_device(device, [tag], is_own=is_own)
+        ),
+        *(risk for risk in Risk if not risk.exceeds(scope.max_risk)),
+        *scope.connectors,
+    }
+
+
+@given(SCOPES, SCOPES)
+def test_a_shared_scope_allows_only_what_both_do(one, other):
+    assert allowed(one.shared_with(other)) <= allowed(one) & allowed(other)
+    assert one.shared_with(one) == one
+    assert allowed(one.shared_with(Scope(all_devices=True, connectors=one.connectors))) == allowed(one)
