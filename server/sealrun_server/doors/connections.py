@@ -35,7 +35,7 @@ class HttpProtocol(HttpToolsProtocol):
         # uvicorn's own timer starts only after a response.
         self._first_request = self.loop.call_later(self.timeout_keep_alive, transport.abort)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > HEAD_BYTES:

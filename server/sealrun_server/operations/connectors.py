@@ -140,9 +140,8 @@ def change_connector(
 def remove_connector(tx: Transaction, principal: Principal, name: str) -> ConnectorView:
     connector = register.find_connector(tx, name)
     register.remove(tx, connector)
-    log.record(
-        tx, principal, "connector.removed", name=connector.name, **forget_connector(tx, connector.name)
-    )
+    details: dict[str, Any] = forget_connector(tx, connector.name)
+    log.record(tx, principal, "connector.removed", name=connector.name, **details)
     return _connector_view(connector, {})
 
 

@@ -9,7 +9,7 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import fields, show, table
+from sealrun_server.doors.cli.output import fields, show, show_table, table
 from sealrun_server.doors.cli.values import seconds
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid

@@ -40,7 +40,7 @@ def add(
     *,
     scope: Scope,
 ) -> None:
-    """Make a bearer token for one AI client. With no scope, it reaches all devices that its owner does, and no connector."""
+    """Make a bearer token for one AI client. With no scope, it reaches all that its owner does, except connectors."""
     _check_takes_token(app)
     terms = {
         "scope": scope or {},
