@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from tree_sitter import Node
 
 from sealrun_server.catalog.importing import jamf, parameters
+from sealrun_server.catalog.importing.bash_grammar import parse_bash
 from sealrun_server.catalog.importing.candidate import Candidate
 from sealrun_server.catalog.importing.header import read_header
-from sealrun_server.catalog.review.bash_reader import parse_bash
 from sealrun_shared import limits
 from sealrun_shared.tool import Role, Shell
 

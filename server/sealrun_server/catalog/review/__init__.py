@@ -1,1 +1,1 @@
-"""Evidence about a script for whoever publishes it. A review aid, and no sandbox."""
+"""Evidence about a script for whoever publishes it. Only what is known to read counts as reading."""

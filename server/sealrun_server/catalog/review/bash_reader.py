@@ -1,286 +1,363 @@
-"""Walks tree-sitter's parse of a Bash script. A zsh script is read with the same grammar."""
+"""Finds what a Bash or zsh script runs, writes and sets, and holds each against what is known to read."""
 
 import re
-import time
-from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from sealrun_server.catalog.review import bash_outputs
+from sealrun_server.catalog.review.bash_parser import Unreadable, parse
+from sealrun_server.catalog.review.bash_tree import (
+    Assignment,
+    Command,
+    Function,
+    Group,
+    Phrase,
+    Redirect,
+    Statement,
+    Text,
+)
+from sealrun_server.catalog.review.bash_words import Expanded, Expander
+from sealrun_server.catalog.review.environment import is_harmless_variable, is_system_path
+from sealrun_server.catalog.review.findings import Findings, Word, leaves_no_trace
+from sealrun_server.catalog.review.programs import SHELLS, UNIX, read_call
+from sealrun_server.catalog.review.values import (
+    ANY,
+    BREAK,
+    MANY,
+    MOST_ALTERNATIVES,
+    NUMBER,
+    QUOTES,
+    Holds,
+    Reference,
+    arguments_in,
+)
+from sealrun_shared.text import quoted
+from sealrun_shared.tool import Shell
 
-from sealrun_server.catalog.review.findings import SCRATCH, Findings, Sink, Use, Word
-from sealrun_server.catalog.review.programs import SHELLS, operands, program_name, read_call
-
-_LANGUAGE = Language(tree_sitter_bash.language())
-_PARSE_SECONDS = 10
-_CHUNK = 1024
 _DEEPEST_CODE = 3
-# tree-sitter's time and memory grow with the square of a pipeline's length.
-_LONG_PIPELINE = re.compile(rb"(?:\|(?:[^|\n;]|\\\n|(?<=\|)\n)*+){1,501}")
-_COMPARISONS = (b"-eq", b"-ne", b"-lt", b"-le", b"-gt", b"-ge")
+_POSITIONS = 9
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 # The device agent defines these for every script. They only print.
 _JSON_FUNCTIONS = ("json_object", "json_array", "json_strings")
-_SUBSTITUTIONS = ("command_substitution", "process_substitution")
-# The grammar misreads ${text:$offset}, and $((sum)) in a here-document.
-_MISREAD_ARITHMETIC = re.compile(rb"\$\{\w+(?:\[[@*]\])?:(?![-=+?])([^}]{1,200})|\$\(\(([^)]{1,200})")
-# zsh runs the substitutions in a value that is expanded with the flag e, which the grammar does not know.
-_ZSH_EVALUATION = re.compile(rb"\$\{\([@A-Za-z]{0,20}e[@A-Za-z]{0,20}\)(\w+|@)")
-_MKTEMP = re.compile(r"(\$\(|`)\s*(umask \d+ ?(;|&&) ?)?(/usr/bin/|/bin/)?mktemp\b")
-_INERT_EXPANSION = re.compile(r"\$\{(#|\w+(@Q|:?\+[^$]*$))")
-_VARIABLE = re.compile(r"(?<![\w#])[A-Za-z_]\w*|(?<=\$)\d|(?<=\$\{)\d+")
+# The shell calls these by itself, with arguments that the script does not show.
+_HOOK = re.compile(r"command_not_found_handler?|TRAP\w+|chpwd|zsh\w+|precmd|preexec|periodic")
+# Programs of macOS whose names scripts commonly give to functions of their own.
+_EVERYDAY_NAMES = ("log", "profiles")
+_DECLARING = ("local", "declare", "typeset", "export", "readonly")
+# For each builtin that fills the variables that it is given: its options without a value, and with one.
+_FILLING = {
+    "read": ("rsaA", "dnNptu"),
+    "mapfile": ("t", "dnsu"),
+    "readarray": ("t", "dnsu"),
+    "unset": ("v", ""),
+}
 
 
-def read_bash(found: Findings, source: str, line: int | None = None) -> bool:
-    """Whether the grammar knew all of the syntax. `line` is where an outer script hands this one to a shell."""
-    understood = True
-    pending = [(source, line, 0, "")]
-    deadline = time.monotonic() + _PARSE_SECONDS
-    while pending:
-        source, line, depth, scope = pending.pop()
-        reader = _Reader(found, source.encode(), line)
-        reader.walk(scope, deadline)
-        understood &= reader.understood
-        if depth < _DEEPEST_CODE:
-            pending += ((code, at, depth + 1, f"<code {at}>") for code, at in reader.code)
-        elif reader.code:
-            found.complete = False
-    return understood
+def read_bash(
+    found: Findings, source: str, given: Mapping[str, Sequence[str]], shell: Shell = Shell.BASH
+) -> None:
+    """`given` has what each parameter may hold, by name and by position."""
+    _Reader(found, shell, 0).read(source, given, 1)
 
 
-def parse_bash(source: bytes, deadline: float | None = None) -> Node | None:
-    """None if it would take too long."""
-    end = deadline or time.monotonic() + _PARSE_SECONDS
-
-    def read(offset: int, _: object) -> bytes:
-        return b"" if time.monotonic() > end else source[offset : offset + _CHUNK]
-
-    if any(run[0].count(b"|") > 500 for run in _LONG_PIPELINE.finditer(source)):
-        return None
-    root = Parser(_LANGUAGE).parse(read).root_node
-    return None if time.monotonic() > end else root
+def read_code(found: Findings, code: str, shell: Shell, line: int, depth: int = 1) -> None:
+    """Code that another script hands to a shell on this line."""
+    if depth > _DEEPEST_CODE:
+        found.unread = "it hands code from shell to shell too many times"
+        return
+    inner = Findings()
+    _Reader(inner, shell, depth).read(code, {}, line)
+    found.absorb(inner, line)
 
 
 class _Reader:
-    def __init__(self, found: Findings, source: bytes, line: int | None) -> None:
-        self.found = found
-        self.source = source
-        self.fixed_line = line
-        self.code: list[tuple[str, int]] = []
-        self.functions: set[str] = set()
-        self.locals: set[str] = set()
+    def __init__(self, found: Findings, shell: Shell, depth: int) -> None:
+        self.found, self.shell, self.depth = found, shell, depth
+        self.words = Expander(found, shell, self._walk, self._set_unseen, unset=ANY if depth else "")
+        self.values, self.defined = self.words.values, self.words.defined
+        self.bodies: dict[str, list[Function]] = {}
         self.integers: set[str] = set()
-        self.tables: set[str] = set()
-        self.scope = ""
-        self.line = 1
-        self.understood = True
+        # These need the values of variables, and so wait until every assignment has been seen.
+        self.checks: list[Callable[[], None]] = []
 
-    def walk(self, scope: str, deadline: float) -> None:
-        root = parse_bash(self.source, deadline)
-        if root is None:
-            self.found.complete = False
+    def read(self, source: str, given: Mapping[str, Sequence[str]], line: int) -> None:
+        for name, texts in given.items():
+            for text in texts:
+                self.values.assign(name, [text])
+            self.defined.add(name)
+            self.values.assign(f"{name}[@]", [MANY], Holds.LIST)
+        try:
+            self._walk(parse(source, zsh=self.shell is Shell.ZSH, line=line))
+            while self.bodies:
+                name = next(iter(self.bodies))
+                self._forget_arguments(name)
+                self._enter(name)
+            for check in self.checks:
+                check()
+        except Unreadable as error:
+            self.found.unread = f"the syntax at {quoted(error.text)} on line {error.line} is not understood"
+        except RecursionError:
+            self.found.unread = "it is too deeply nested"
+
+    def _walk(self, statement: Statement) -> None:
+        match statement:
+            case Command():
+                if not bash_outputs.asks_scutil([statement]):
+                    self._command(statement)
+            case Function(name):
+                if _HOOK.fullmatch(name) or (name in UNIX and name not in _EVERYDAY_NAMES):
+                    self.found.doubt(f"a function that replaces {name}", statement.line)
+                self.defined.add(f"{name}()")
+                self.bodies.setdefault(name, []).append(statement)
+            case Group(statements, is_pipeline=True):
+                asks_scutil = bash_outputs.asks_scutil(statements[:2])
+                for stage in statements[2 * asks_scutil :]:
+                    with self.defined.branch():
+                        self._walk(stage)
+                if _is_shell(statements[-1]) and isinstance(statements[-1], Command):
+                    names = self.words.printed_names(statements[-2])
+                    self.found.evaluate("a shell's input", names, statements[-1].line)
+            case Group(statements, certain=True):
+                for each in statements:
+                    self._walk(each)
+            case Group(statements):
+                with self.defined.branch():
+                    for each in statements:
+                        self._walk(each)
+
+    def _enter(self, name: str) -> None:
+        """A body is read at its first call, when the least is defined that it can rely on."""
+        for function in self.bodies.pop(name, ()):
+            with self.words.inside(name):
+                self._walk(function.body)
+
+    def _command(self, command: Command) -> None:
+        self.words.line = line = command.line
+        name = command.words[0].constant if command.words and not command.keyword else None
+        words = [self.words.expand(word) for word in command.words]
+        fed = [each for redirect in command.redirects for each in self._redirect(redirect, command)]
+        self.words.line = line
+        if command.keyword == "[[":
+            self._test(command.words, words)
+        elif name in _DECLARING:
+            self._declaration(command, words)
+        else:
+            for assignment in command.assignments:
+                self._assignment(assignment, command, exported=bool(words))
+            if words and not command.keyword:
+                if fed and _is_shell(command):
+                    self.found.evaluate("a shell's input", fed, line)
+                self._call(name or "", command, words, fed)
+
+    def _call(self, name: str, command: Command, words: list[Expanded], fed: list[str]) -> None:
+        constants = [word.constant for word in command.words[1:]]
+        if f"{name}()" in self.defined:
+            self._pass_arguments(name, words[1:])
+            self._enter(name)
             return
-        self.understood = not root.has_error
-        newlines = [newline.start() for newline in re.finditer(rb"\n", self.source)]
-        for flagged in _ZSH_EVALUATION.finditer(self.source):
-            line = self.fixed_line or bisect(newlines, flagged.start()) + 1
-            self.found.evaluate("${(e)...}", [Word("", (flagged[1].decode(),))], line)
-        # Each entry: a node, its function, and whether it is in arithmetic and in [[ ]].
-        stack = [(root, scope, False, False)]
-        while stack:
-            node, self.scope, arithmetic, in_test = stack.pop()
-            self.line = self.fixed_line or node.start_point[0] + 1
-            kind = node.type
-            opening = self.source[node.start_byte : node.start_byte + 3]
-            children = node.named_children
-            if kind in ("expansion", "command_substitution"):
-                if misread := _MISREAD_ARITHMETIC.match(self.source, node.start_byte):
-                    self._calculate_text((misread[1] or misread[2]).decode(errors="replace"))
-                arithmetic = arithmetic and kind == "expansion" and opening != b"${#"
-            elif kind in ("arithmetic_expansion", "c_style_for_statement"):
-                arithmetic = True
-            elif kind in ("compound_statement", "do_group"):
-                arithmetic = opening.startswith(b"((")
-            elif kind == "test_command":
-                arithmetic, in_test = opening.startswith(b"(("), opening.startswith(b"[[")
-            elif kind == "function_definition" and children:
-                self.scope = self._text(children[0])
-                self.functions.add(self.scope)
-            elif kind == "subscript" and children:
-                indexed = self._text(children[0]) not in self.tables
-                stack += ((child, self.scope, indexed, False) for child in children[1:])
-                children = children[:1]
-            elif arithmetic and kind in ("variable_name", "word"):
-                text = self._text(node)
-                self._calculate_text(f"${text}" if kind == "variable_name" else text)
-            elif kind == "binary_expression" and in_test:
-                self._comparison(node)
-            else:
-                self._statement(node, children)
-            if children:
-                stack += [(child, self.scope, arithmetic, in_test) for child in reversed(children)]
-            if kind == "command_substitution":
-                self._substitution(node, children)
-
-    def _statement(self, node: Node, children: list[Node]) -> None:
-        match node.type:
-            case "command":
-                self._command(self._words(node), children)
-            case "file_redirect":
-                self._redirect(node)
-            case "variable_assignment" if len(children) > 1:
-                target = children[0].named_children[0] if children[0].type == "subscript" else children[0]
-                name, value = self._variable(self._text(target)), self._word(children[1])
-                self.found.assign(name, [value])
-                if name in self.integers:
-                    self._calculate(value.names)
-            case "declaration_command":
-                self._declaration(node, children)
-            case "for_statement" if children:
-                values = [self._word(value) for value in node.children_by_field_name("value")]
-                self.found.assign(
-                    self._variable(self._text(children[0])), values or [Word("$@", (self._variable("@"),))]
-                )
-            case "pipeline" if len(children) > 1 and self._runs_input(children[-1]):
-                self.found.evaluate("a shell's input", self._printed(children[-2]), self.line)
-            case "redirected_statement" if children and self._runs_input(children[0]):
-                for redirect in children[1:]:
-                    if redirect.type == "heredoc_redirect":
-                        self.found.evaluate("a shell's input", [self._word(redirect)], self.line)
-
-    def _command(self, words: list[Word], children: list[Node]) -> None:
-        if not words:
+        if name in _JSON_FUNCTIONS:
             return
-        name, arguments = words[0].text, words[1:]
-        given = [self._word(child) for child in children if child.type == "herestring_redirect"]
-        # A function may be defined further down, so every call passes its arguments on.
-        for position, word in enumerate(arguments, 1):
-            if word.names:
-                self.found.assign(f"{name[:100]}:{position}", [word])
-                self.found.assign(f"{name[:100]}:@", [word])
         if name == "let":
-            for word in arguments:
-                self._calculate_text(word.text)
-        elif name == "read":
-            for word in operands(arguments, "-d -n -p -t -u")[:64]:
-                self.found.assign(self._variable(word.text), given)
-        elif name == "trap" and arguments:
-            self.code.append((arguments[0].text, self.line))
-        elif name in SHELLS and given and not operands(arguments):
-            self.found.evaluate("a shell's input", given, self.line)
-        if name not in self.functions and name not in _JSON_FUNCTIONS:
-            self.code += ((code, self.line) for code in read_call(self.found, words, self.line))
+            for word in command.words[1:]:
+                self.words.calculate(word.parts)
+        elif name == "trap" and constants and constants[0] and not constants[0].startswith("-"):
+            with self.defined.branch():
+                self._walk(parse(constants[0], zsh=self.shell is Shell.ZSH, line=command.line))
+        elif (filled := _filled(name, command.words[1:])) is not None:
+            for variable in filled:
+                self._set_unseen(variable, "" if name == "unset" else ANY)
+                self.found.flow(fed, self.words.key(variable))
+        elif name == "shift" or (name == "set" and constants[:1] == ["--"]):
+            self._forget_arguments(self.words.scope)
+        else:
+            self.checks.append(lambda: self._run(words, command.line))
 
-    def _declaration(self, node: Node, children: list[Node]) -> None:
-        options = "".join(self._text(child) for child in children if child.type == "word")
-        is_local = self.scope and node.children[0].type in ("local", "declare", "typeset")
-        flags = set(options)
-        for child in children:
-            parts = child.named_children if child.type == "variable_assignment" else [child]
-            if parts and parts[0].type == "variable_name":
-                name = self._text(parts[0])
-                if is_local:
-                    # `local n=$n` reads the outer variable, before the local one exists.
-                    outer = [self._word(part) for part in parts[1:]]
-                    self.locals.add(f"{self.scope}:{name}")
-                    self.found.assign(self._variable(name), outer)
-                if "i" in flags:
-                    self.integers.add(self._variable(name))
-                if "A" in flags:
-                    self.tables.add(name)
+    def _run(self, words: list[Expanded], line: int) -> None:
+        for call in self._alternatives(words):
+            for shell, code in read_call(self.found, call, line):
+                read_code(self.found, code, shell, line, self.depth + 1)
 
-    def _redirect(self, node: Node) -> None:
-        destination = node.child_by_field_name("destination")
-        if destination is None or destination.type == "process_substitution":
+    def _alternatives(self, words: list[Expanded]) -> Iterator[list[Word]]:
+        choices, count = [], 1
+        for word in words:
+            texts = self.values.texts(word.template)
+            if count * len(texts) > MOST_ALTERNATIVES:
+                texts = [MANY]
+            count *= len(texts)
+            choices.append(
+                [[Word(each, word.written, word.names) for each in arguments_in(t)] for t in texts]
+            )
+        return ([each for word in chosen for each in word] for chosen in product(*choices))
+
+    # Variables
+
+    def _assignment(
+        self, assignment: Assignment, command: Command, *, exported: bool, is_local: bool = False
+    ) -> None:
+        name, line = assignment.name, command.line
+        is_list = assignment.is_array or command.keyword == "for"
+        if assignment.index:
+            self.words.subscript(name, assignment.index)
+        items = [self.words.expand(item, splits=is_list) for item in assignment.items]
+        self.words.line = line
+        template = [part for item in items for part in (BREAK, *item.template)][1:]
+        names = [each for item in items for each in item.names]
+        # Only now, because `local n=$n` reads the outer variable.
+        if is_local:
+            self.words.make_local(name)
+        self.found.flow(names, self.words.key(name))
+        if name in self.integers:
+            self.words.calculate_names(names)
+        if name == "PATH" and not is_list and not assignment.is_partial:
+            self.checks.append(lambda: self._check_path(template, line))
             return
-        target = self._word(destination)
-        operator = self.source[node.start_byte : destination.start_byte]
-        if target.text.startswith(("/dev/tcp/", "/dev/udp/")):
-            self.found.contact(target.text[:8], [Word(target.text[9:], target.names)], self.line)
-        elif b">" in operator and b">&" not in operator:
-            self.found.change_files("write", ">", [target], self.line)
+        self._check_variable(name, exported=exported)
+        is_for_read = bool(command.words) and command.words[0].constant == "read"
+        self.values.splits_at_spaces &= name != "IFS" or is_for_read
+        # An element with a subscript, as in ([2]=a), can land anywhere in its array.
+        if assignment.is_partial or any(
+            item.written.startswith("[") for item in items if assignment.is_array
+        ):
+            self._set(name, [ANY], [MANY])
+        elif assignment.is_array:
+            self._set(name, [ANY], template)
+        else:
+            self.values.assign(name, template, Holds.EACH_ITEM if is_list else Holds.TEXT)
+            self.values.assign(f"{name}[@]", [MANY], Holds.LIST)
+        if not command.words or command.words[0].constant in _DECLARING:
+            self.defined.add(name)
 
-    def _comparison(self, node: Node) -> None:
-        operator = node.child_by_field_name("operator")
-        if operator is None or self.source[operator.start_byte : operator.end_byte] not in _COMPARISONS:
+    def _set(self, name: str, text: Sequence[str | Reference], items: Sequence[str | Reference]) -> None:
+        self.values.assign(name, text)
+        self.values.assign(f"{name}[@]", items, Holds.LIST)
+
+    def _set_unseen(self, name: str, text: str) -> None:
+        """For a variable that is set by other means than an assignment."""
+        self._check_variable(name, exported=False)
+        self.values.splits_at_spaces &= name != "IFS" or not text
+        self._set(name, [text], [MANY if text else ""])
+
+    def _check_variable(self, name: str, *, exported: bool) -> None:
+        if not is_harmless_variable(name, exported=exported, shell=self.shell):
+            self.found.doubt(f"setting the variable {name}", self.words.line)
+
+    def _check_path(self, template: Sequence[str | Reference], line: int) -> None:
+        if not all(is_system_path(text.replace(QUOTES, "")) for text in self.values.texts(template)):
+            self.found.doubt("setting the variable PATH", line)
+
+    def _declaration(self, command: Command, words: list[Expanded]) -> None:
+        builtin, *rest = (word.constant or "" for word in command.words)
+        flags = "".join(text[1:] for text in rest if text.startswith("-"))
+        bare = [text for text in rest if not text.startswith("-")]
+        # Bash evaluates a text that is given to an array, such as "($(reboot))".
+        evaluates = re.search("[aA]", flags) and not all(each.is_array for each in command.assignments)
+        if evaluates or flags.strip("aAgirx") or not all(map(_NAME.fullmatch, bare)):
+            self.found.doubt(" ".join(word.written for word in words), command.line)
             return
-        # The grammar gives && and || the wrong precedence, so take the operands nearest the operator.
-        for side, nearest in ((node.named_children[0], -1), (node.named_children[-1], 0)):
-            while side.type in ("binary_expression", "unary_expression") and side.named_children:
-                side = side.named_children[nearest]
-            word = self._word(side)
-            self._calculate((self._variable(word.text),) if side.type == "word" else word.names)
+        exported = builtin == "export" or "x" in flags
+        is_local = builtin not in ("export", "readonly") and "g" not in flags
+        for name in (*bare, *(each.name for each in command.assignments)):
+            if "i" in flags:
+                self.integers.add(name)
+                self.values.assign(name, [NUMBER])
+            if "A" in flags:
+                self.words.tables.add(name)
+        for name in bare:
+            if name != "PATH" or is_local:
+                self._check_variable(name, exported=exported)
+            if is_local:
+                self.words.make_local(name)
+                self._set(name, [""], [""])
+        for assignment in command.assignments:
+            self._assignment(assignment, command, exported=exported, is_local=is_local)
 
-    def _substitution(self, node: Node, children: list[Node]) -> None:
-        if len(children) == 1:
-            self.found.assign(self._output(node), self._printed(children[0]))
+    def _pass_arguments(self, function: str, arguments: list[Expanded]) -> None:
+        every = [part for each in arguments for part in (BREAK, *each.template)][1:]
+        self.values.assign(f"{function}:@", every, Holds.LIST)
+        self.found.flow((name for each in arguments for name in each.names), f"{function}:@")
+        in_place = True
+        for index in range(_POSITIONS):
+            argument = arguments[index] if index < len(arguments) else Expanded([""], "", (), is_single=True)
+            in_place &= argument.is_single
+            self.values.assign(f"{function}:{index + 1}", argument.template if in_place else [ANY])
+            self.found.flow(argument.names, f"{function}:{index + 1}")
 
-    def _printed(self, node: Node) -> list[Word]:
-        words = self._words(node)
-        if words and words[0].text == "json_object":
-            # Quoted for JSON is not quoted for a shell.
-            return words[1:]
-        if not words or words[0].text not in ("echo", "printf"):
-            return []
-        return [] if len(words) > 1 and re.search("%[qd]", words[1].text) else words[1:]
+    def _forget_arguments(self, function: str) -> None:
+        prefix = f"{function}:" if function else ""
+        self.values.assign(f"{prefix}@", [MANY], Holds.LIST)
+        for position in range(1, _POSITIONS + 1):
+            self.values.assign(f"{prefix}{position}", [ANY])
 
-    def _runs_input(self, node: Node) -> bool:
-        words = self._words(node)
-        words = words[1:] if words and words[0].text == "sudo" else words
-        return bool(words) and program_name(words[0]) in SHELLS and not operands(words[1:])
+    # Tests and redirections
 
-    def _calculate_text(self, text: str) -> None:
-        self._calculate([self._variable(name) for name in _VARIABLE.findall(text)])
+    def _test(self, phrases: list[Phrase], words: list[Expanded]) -> None:
+        for index, word in enumerate(words[:-1]):
+            if word.written in _COMPARISONS and index:
+                for side in (index - 1, index + 1):
+                    bare = [part for part in phrases[side].parts if isinstance(part, Text)]
+                    self.words.calculate(bare)
+                    self.words.calculate_names(words[side].names)
+            elif word.written == "-v":
+                self.words.calculate_names(words[index + 1].names)
 
-    def _calculate(self, names: Sequence[str]) -> None:
-        self.found.sinks.append(Sink(Use.ARITHMETIC, "Bash arithmetic", self.line, tuple(names)))
+    def _redirect(self, redirect: Redirect, command: Command) -> tuple[str, ...]:
+        """Returns the variables whose values it feeds to the command."""
+        target = self.words.expand(redirect.target)
+        if redirect.operator.startswith("<<"):
+            return target.names
+        self.checks.append(lambda: self._check_redirect(redirect, target, command))
+        return ()
 
-    def _variable(self, name: str) -> str:
-        name = "@" if name == "*" else name
-        scoped = f"{self.scope}:{name}"
-        return scoped if self.scope and (name.isdigit() or name == "@" or scoped in self.locals) else name
-
-    def _output(self, substitution: Node) -> str:
-        return f"<output {self.fixed_line} {substitution.start_byte}>"
-
-    def _text(self, node: Node, limit: int = 100) -> str:
-        return self.source[node.start_byte : min(node.end_byte, node.start_byte + limit)].decode(
-            errors="replace"
-        )
-
-    def _words(self, command: Node) -> list[Word]:
-        name = command.child_by_field_name("name") if command.type == "command" else None
-        return (
-            [self._word(node) for node in (name, *command.children_by_field_name("argument"))] if name else []
-        )
-
-    def _word(self, root: Node) -> Word:
-        text, names = [], []
-        stack = [(root, True)]
-        while stack:
-            node, shown = stack.pop()
-            kind, piece = node.type, ""
-            if kind in _SUBSTITUTIONS:
-                piece = SCRATCH if _MKTEMP.match(self._text(node)) else "$(:)"
-                names.append(self._output(node))
-            elif kind in ("variable_name", "special_variable_name"):
-                names.append(self._variable(self._text(node)))
-            elif kind == "arithmetic_expansion" or (
-                kind == "expansion" and _INERT_EXPANSION.match(self._text(node))
-            ):
-                piece = "0"
-            elif kind in ("expansion", "simple_expansion"):
-                piece = self._text(node)
-                stack += ((child, False) for child in reversed(node.named_children))
-            elif kind == "subscript":
-                stack += ((child, False) for child in node.named_children[:1])
-            elif node.named_child_count:
-                stack += ((child, shown) for child in reversed(node.named_children))
+    def _check_redirect(self, redirect: Redirect, target: Expanded, command: Command) -> None:
+        operator = redirect.operator
+        for text in self.values.texts(target.template):
+            path = text.replace(QUOTES, "")
+            if path.startswith(("/dev/tcp/", "/dev/udp/")):
+                self.found.contact(path[:8], [Word(path[9:], target.written, target.names)], command.line)
+                # Opening a port and sending nothing is a check that it answers.
+                reads = [word.constant for word in command.words] in ([":"], ["true"], ["echo"])
+            elif operator == "<":
+                # On another descriptor, a file could be reopened for writing, and a socket written to.
+                reads = redirect.descriptor in ("", "0")
+            elif operator.endswith("&") and re.fullmatch(r"[1-9]\d*|-", path):
+                reads = True
             else:
-                piece = self._text(node, len(self.source))
-                if kind in ("raw_string", "string"):
-                    piece = piece[1:-1]
-                elif "\\" in piece:
-                    piece = re.sub(r"\\(.)" if kind == "word" else r'\\([$"`\\])', r"\1", piece)
-            if shown:
-                text.append(piece)
-        return Word("".join(text), tuple(names))
+                reads = operator != "<&" and leaves_no_trace(path)
+            if not reads:
+                shown = f"{redirect.descriptor}{operator} {target.written}"
+                self.found.doubt(shown, command.line, ">" if ">" in operator else "")
+
+
+def _is_shell(statement: Statement) -> bool:
+    """Whether it is a shell that takes its code from its input."""
+    if not isinstance(statement, Command) or statement.keyword:
+        return False
+    words = [
+        each for word in statement.words if not (each := word.written).startswith("-") and each != "sudo"
+    ]
+    return len(words) == 1 and words[0].rpartition("/")[2] in SHELLS
+
+
+def _filled(builtin: str, arguments: list[Phrase]) -> list[str] | None:
+    """The variables that the call sets. None unless it is such a builtin, and plainly called."""
+    texts = [word.constant or "" for word in arguments]
+    names: list[str] = []
+    if builtin == "getopts" and len(texts) > 1 and texts[0]:
+        names = texts[1:2]
+    elif builtin == "printf" and len(texts) > 2 and texts[0] == "-v" and re.match("[^-]", texts[2]):
+        names = texts[1:2]
+    elif builtin in _FILLING:
+        flags, valued = _FILLING[builtin]
+        remaining = iter(arguments)
+        for word in remaining:
+            text = word.constant or ""
+            if valued and re.fullmatch(f"-[{flags}]*[{valued}]", text):
+                value = next(remaining, None)
+                if value is None or not value.is_single:
+                    return None
+            elif not re.fullmatch(f"-[{flags}]+" + (f"|-[{flags}]*[{valued}].+" if valued else ""), text):
+                names.append(text)
+    else:
+        return None
+    return names if all(map(_NAME.fullmatch, names)) else None

@@ -1,149 +1,174 @@
-"""What PowerShell's own commands and .NET calls do."""
+"""Whether one call of a PowerShell command is known to read."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass, field
 
-from sealrun_server.catalog.review.findings import Effect, Findings, Word
-from sealrun_server.catalog.review.report import Kind
-from sealrun_shared.tool import Risk
+from sealrun_server.catalog.review.dotnet import COM_OBJECTS, METHODS, is_known_type
+from sealrun_server.catalog.review.findings import is_scratch
+from sealrun_server.catalog.review.powershell_tree import Node, plain_type
+from sealrun_server.catalog.review.powershell_values import Expressions, Sort
+from sealrun_server.catalog.review.tables import read_table
+from sealrun_shared.tool import Platform, Script, Shell
 
-ALIASES = {
-    alias: cmdlet
-    for cmdlet, aliases in {
-        "Remove-Item": "rm ri del erase rd rmdir",
-        "New-Item": "ni md mkdir",
-        "Copy-Item": "cp cpi copy",
-        "Move-Item": "mv mi move",
-        "Rename-Item": "ren rni",
-        "Set-Item": "si",
-        "Set-Content": "sc",
-        "Add-Content": "ac",
-        "Clear-Content": "clc",
-        "Set-ItemProperty": "sp",
-        "Remove-ItemProperty": "rp",
-        "Tee-Object": "tee",
-        "Export-Csv": "epcsv",
-        "Stop-Process": "kill spps",
-        "Start-Process": "start saps",
-        "Stop-Service": "spsv",
-        "Start-Service": "sasv",
-        "Invoke-Expression": "iex",
-        "Invoke-WebRequest": "iwr",
-        "Invoke-RestMethod": "irm",
-        "Invoke-Command": "icm",
-        "Test-NetConnection": "tnc",
-    }.items()
-    for alias in aliases.split()
+_PARAMETERS = {
+    name.lower(): parameters.lower().split()
+    for names, parameters, _ in read_table("cmdlets.txt")
+    for name in names
 }
-_FILE = re.compile(
-    r"(remove|new|set|copy|move|rename|clear)-item(property)?|(set|add|clear)-content|out-file|tee-object"
-    r"|export-(csv|clixml)|(expand|compress)-archive|set-acl"
+_FAMILIES = [name[:-1] for name in _PARAMETERS if name.endswith("*")]
+_COMMON = ("erroraction", "ea", "warningaction", "wa", "informationaction", "verbose", "errorvariable", "ev")
+_SWITCHES = re.compile(
+    r"verbose|force|recurse|append|quiet|nonewline|usebasicparsing|usedefault\w+|skip\w+|disable\w+|valueonly"
 )
-_CHANGING = re.compile(
-    r"(set|remove|clear|stop|restart|suspend|resume|enable|disable|(un)?install|(un)?register|rename|reset|repair"
-    r"|(dis)?mount|grant|revoke|unlock|optimize)-\w+|(format|initialize|resize)-(volume|disk|partition)"
-    r"|(new|add|start|update|move)-(service|local\w+|ad[ugco]\w+|net\w+|scheduledtask|printer\w*|smb\w+|computer"
-    r"|mp\w+|appx\w+|windows\w+|partition|module|selfsignedcertificate)"
+MODULE = re.compile(
+    r"microsoft\.powershell\.\w+|activedirectory|grouppolicy|servermanager|bitlocker|defender|dism|appx|storage"
+    r"|net(adapter|tcpip|security|connection)|dns(client|server)|dhcpserver|smbshare|scheduledtasks|hyper-v"
+    r"|printmanagement|cimcmdlets|webadministration|iisadministration|failoverclusters"
 )
-_SESSION_ONLY = re.compile(
-    r"\w+-(variable|location|strictmode|alias|host|history|(thread)?job|psdrive|ps(session|debug|breakpoint)"
-    r"|psreadline\w+|cimsession|typedata|(object|engine)?event|argumentcompleter|transcript)|remove-module"
+_ASSEMBLY = re.compile(r"system(\.\w+)+|presentation(core|framework)")
+_CIM_METHOD = re.compile(
+    r"get(owner(sid)?|(conversion|protection|lock)status|encryptionmethod|keyprotector(s|type)|\w+value)"
+    r"|enum(key|values)|is(enabled|activated|owned|ready)|determineifrebootpending"
 )
-_GRAVE = re.compile(
-    r"\w+-(computer|disk|partition|local(user|group)\w*|ad[ugca]\w+|bitlocker\w*)|format-volume"
-)
-_NETWORK = re.compile(
-    r"invoke-(webrequest|restmethod)|test-((net)?connection|wsman)|resolve-dnsname|(new|enter)-pssession"
-)
-_SWITCH = re.compile(
-    r"-(force|recurse|append|quiet|wait|passthru|verbose|usebasicparsing|usedefault\w+|no\w+|skip\w+|\w+:.+)"
-)
-_REGISTRY = re.compile(r"(?i)hk(lm|cu|cr|u):|registry::")
-_CALLS: list[tuple[str, Kind]] = [
-    (r"io\.(file|directory)\]::delete", "delete"),
-    (r"io\.(file|directory)\]::(write\w+|append\w+|create\w*|move|replace|set\w+|openwrite)", "write"),
-    (r"registry\]::setvalue|^\.(deletevalue|(create|delete)subkey\w*)", "registry"),
-    (r"^\.((stop|start)service|changestartmode)", "service"),
-    (r"^\.(delete|kill|terminate|uninstall|reboot|win32shutdown|setpassword|setinfo)", "system"),
-]
+# Properties that ForEach-Object may be given by name, where it would also call a method of that name.
+_PROPERTIES = ("name", "fullname", "displayname", "value", "line", "path", "id", "count", "length")
 
 
-def read_cmdlet(
-    found: Findings, cmdlet: str, arguments: Sequence[Word], piped: Sequence[Word], line: int
-) -> None:
-    name = cmdlet.lower()
-    found.effects.append(Effect("command", cmdlet, line))
-    named, positional = _bind(arguments)
-    if "-whatif" in named or "-whatif:$true" in named:
-        return
+def _pairs(text: str) -> dict[str, str]:
+    return {
+        alias: name for entry in text.split() for name, *aliases in [entry.split("=")] for alias in aliases
+    }
 
-    def given(*options: str) -> list[Word]:
-        return [named[option] for option in options if option in named]
 
-    hosts = [host for host in given("-computername", "-cn", "-uri") if host.text not in (".", "localhost")]
-    if hosts or _NETWORK.fullmatch(name):
-        found.contact(cmdlet, hosts or given("-targetname", "-name") or positional[:1] or piped, line)
-        found.change_files("write", cmdlet, given("-outfile"), line)
-    paths = given("-path", "-literalpath", "-filepath") or positional[:1] or list(piped)
-    what = " ".join([cmdlet, *(word.text[:200] for word in (paths or given("-name"))[:1])])
-    if name == "invoke-expression":
-        found.evaluate(cmdlet, [*arguments, *piped], line)
-    elif _FILE.fullmatch(name):
-        if name.startswith(("copy", "expand", "compress")):
-            paths = given("-destination", "-destinationpath") or positional[-1:]
-        elif name == "move-item":
-            paths += given("-destination") or positional[-1:]
-        if "-variable" in named or (paths and re.match("(?i)(env|variable|function|alias):", paths[0].text)):
-            return
-        if name.endswith("property") or _REGISTRY.search(what):
-            found.effects.append(Effect("registry", what, line, Risk.MEDIUM, "hklm" in what.lower()))
+_ALIASES = _pairs(
+    """
+    ForEach-Object=%=foreach Where-Object=?=where Select-Object=select Group-Object=group Measure-Object=measure
+    Write-Output=echo Format-List=fl Format-Table=ft Format-Wide=fw Out-Host=oh Select-String=sls Get-Unique=gu
+    Get-ChildItem=dir=gci Get-Content=gc=type Get-Item=gi Get-ItemProperty=gp Get-ItemPropertyValue=gpv
+    Get-Process=gps Get-Command=gcm Get-Member=gm Get-Module=gmo Get-PSDrive=gdr Get-CimInstance=gcim
+    Get-Location=pwd=gl Set-Location=cd=chdir=sl Push-Location=pushd Pop-Location=popd Clear-Host=cls
+    Import-Csv=ipcsv Import-Module=ipmo Invoke-WebRequest=iwr Invoke-RestMethod=irm Invoke-Command=icm
+    Invoke-Expression=iex Test-NetConnection=tnc Remove-Item=ri=del=erase=rd
+    """
+)
+# Elsewhere, these are the names of programs.
+_WINDOWS_ALIASES = _pairs(
+    """
+    Get-ChildItem=ls Get-Content=cat Sort-Object=sort Get-Process=ps Start-Sleep=sleep Write-Output=write
+    Compare-Object=compare=diff Clear-Host=clear Get-Service=gsv Remove-Item=rm=rmdir
+    """
+)
+_OLD_ALIASES = _pairs("Get-WmiObject=gwmi Invoke-WebRequest=curl=wget Set-Content=sc")
+# An alias comes before a function of its name, so no function makes one of these known.
+_OTHER_ALIASES = frozenset(
+    """
+    ac asnp cfs clc clhy cli clp clv cnsn copy cp cpi cpp cvpa dbp dnsn ebp epal epcsv epsn etsn exsn fc fhx
+    gal gbp gcb gcs gerr ghy gin gjb gsn gsnp gtz gv h history icim ihy ii ipal ipsn ise iwmi kill lp man md mi
+    mount move mp mv nal ncim ncms ndr ni nmo npssc nsn nv ogv r rbp rcim rcjb rcms rcsn rdr ren rjb rmo rni rnp
+    rp rsn rsnp rujb rv rvpa rwmi sajb sal saps sasv sbp scb scim set shcm si sp spjb spps spsv start stz sujb sv
+    swmi tee trcm wjb
+    """.split()
+)
+
+
+@dataclass
+class Arguments:
+    # A switch has no value.
+    named: dict[str, Node | None] = field(default_factory=dict)
+    positional: list[Node] = field(default_factory=list)
+
+    def given(self, *names: str) -> list[Node]:
+        return [value for name, value in self.named.items() if value and name in names]
+
+
+def resolve_alias(name: str, script: Script) -> str:
+    aliases = [_ALIASES]
+    aliases += [_WINDOWS_ALIASES] * (script.platform is Platform.WINDOWS)
+    aliases += [_OLD_ALIASES] * (script.shell is Shell.POWERSHELL)
+    return next((each[name.lower()] for each in aliases if name.lower() in each), name)
+
+
+def is_taken(name: str, script: Script) -> bool:
+    """Whether a function of this name would replace a known command, or lose to an alias."""
+    return name in _PARAMETERS or name in _OTHER_ALIASES or resolve_alias(name, script) != name
+
+
+def parameters_of(name: str) -> list[str] | None:
+    """None unless the command is known."""
+    family = next((f"{each}*" for each in _FAMILIES if name.startswith(each) and name[4:].isalnum()), name)
+    return _PARAMETERS.get(name, _PARAMETERS.get(family))
+
+
+def bind(elements: list[Node], known: list[str]) -> Arguments:
+    """A parameter's name may be shortened, as long as it fits only one that is known."""
+    arguments, waiting = Arguments(), None
+    names = [each.lstrip("!") for each in known]
+    for element in elements:
+        if element.kind == "CommandParameter":
+            name = element.detail.lower()
+            longer = [each for each in names if each.startswith(name)]
+            name = longer[0] if len(longer) == 1 and len(name) > 2 and name not in _COMMON else name
+            arguments.named[name] = element.children[0] if element.children else None
+            waiting = None if element.children or _SWITCHES.fullmatch(name) else name
+        elif waiting:
+            arguments.named[waiting], waiting = element, None
         else:
-            found.change_files(
-                "delete" if name == "remove-item" else "write", cmdlet, paths or [Word("")], line
+            arguments.positional.append(element)
+    return arguments
+
+
+def objection(name: str, known: list[str], arguments: Arguments, expressions: Expressions) -> str | None:
+    """The part of a known command's call that is not known to read, if any. It may be empty."""
+    if known == ["*"]:
+        return None
+    for parameter in arguments.named:
+        if parameter not in known and f"!{parameter}" not in known and parameter not in _COMMON:
+            return f"-{parameter}"
+    if any(each[1:] not in arguments.named for each in known if each.startswith("!")):
+        return ""
+    if splat := next((each for each in arguments.positional if each.kind == "Splat"), None):
+        return splat.written
+    return None if _arguments_read(name, arguments, expressions) else ""
+
+
+def _arguments_read(name: str, arguments: Arguments, expressions: Expressions) -> bool:
+    given, positional = arguments.given, arguments.positional
+
+    def texts(nodes: list[Node]) -> list[str]:
+        items = (
+            item for node in nodes for item in (node.children if node.kind == "ArrayLiteral" else [node])
+        )
+        # With none, the value would come from the pipeline.
+        return [text.lower() for item in items for text in expressions.texts(item)] or ["(none)"]
+
+    def is_block(node: Node) -> bool:
+        return expressions.sort(node) is Sort.BLOCK
+
+    match name:
+        case "foreach-object":
+            nodes = positional + given("process", "begin", "end", "membername")
+            return all(
+                is_block(each) or (each.constant or "").lower() in (*METHODS, *_PROPERTIES) for each in nodes
             )
-    elif _CHANGING.fullmatch(name) and not _SESSION_ONLY.fullmatch(name):
-        if any(scope.text.lower() == "process" for scope in given("-scope")):
-            return
-        kind: Kind = "service" if name.endswith(("service", "scheduledtask")) else "system"
-        risk = Risk.HIGH if _GRAVE.fullmatch(name) else Risk.LOW if name.endswith("cache") else Risk.MEDIUM
-        found.effects.append(Effect(kind, what, line, risk, not name.endswith(("process", "clipboard"))))
-    elif _REGISTRY.search(what):
-        found.effects.append(Effect("registry", what, line))
-
-
-def read_method(found: Findings, call: str, arguments: Sequence[Word], line: int) -> None:
-    """`call` is "[Type]::Method" or ".Method"."""
-    name = call.lower()
-    if re.search(r"scriptblock\]::create$|^\.(invokescript|newscriptblock|addscript|expandstring)$", name):
-        found.evaluate(call, arguments[:1], line)
-    elif re.search(
-        r"^\.((down|up)load(string|file|data)|connect(async)?)$|(tcpclient\]::new|webrequest\]::create)$",
-        name,
-    ):
-        found.contact(call, arguments[:1], line)
-        found.change_files("write", call, arguments[1:2] if name == ".downloadfile" else (), line)
-    elif name.endswith("io.file]::copy"):
-        found.change_files("write", call, arguments[1:2], line)
-    elif name.endswith("::setenvironmentvariable"):
-        if len(arguments) > 2 and not arguments[2].text.lower().endswith("process"):
-            found.effects.append(Effect("registry", call, line, Risk.LOW))
-    elif kind := next((kind for pattern, kind in _CALLS if re.search(f"(?:{pattern})$", name)), None):
-        if kind in ("write", "delete"):
-            found.change_files(kind, call, arguments[:1], line)
-        else:
-            found.effects.append(Effect(kind, call, line, Risk.MEDIUM))
-
-
-def _bind(arguments: Sequence[Word]) -> tuple[dict[str, Word], list[Word]]:
-    named: dict[str, Word] = {}
-    positional = []
-    for before, word in pairwise([Word(""), *arguments]):
-        option = before.text.lower()
-        if word.text.startswith("-"):
-            named[word.text.lower()] = Word("")
-        elif option.startswith("-") and not _SWITCH.fullmatch(option):
-            named[option] = word
-        else:
-            positional.append(word)
-    return named, positional
+        case "invoke-command":
+            return all(map(is_block, positional + given("scriptblock")))
+        case "new-object" if "comobject" in arguments.named:
+            return "property" not in arguments.named and set(texts(given("comobject"))) <= set(COM_OBJECTS)
+        case "new-object":
+            types = [plain_type(each) for each in texts(given("typename") or positional[:1])]
+            # -Property also calls the methods that it names, so it is only for objects that have none.
+            is_plain = all(
+                re.fullmatch(r"(management\.automation\.)?ps(custom)?object", each) for each in types
+            )
+            return all(map(is_known_type, types)) and (is_plain or "property" not in arguments.named)
+        case "add-type":
+            return not positional and all(map(_ASSEMBLY.fullmatch, texts(given("assemblyname"))))
+        case "import-module":
+            return all(map(MODULE.fullmatch, texts(positional + given("name"))))
+        case "invoke-cimmethod":
+            return all(map(_CIM_METHOD.fullmatch, texts(given("methodname"))))
+        case "invoke-webrequest" | "invoke-restmethod":
+            return "method" not in arguments.named or set(texts(given("method"))) <= {"get", "head"}
+        case "out-file" | "set-content" | "add-content" | "remove-item":
+            return all(map(is_scratch, texts(given("path", "literalpath", "filepath") or positional[:1])))
+    return True

@@ -72,6 +72,34 @@ function Get-ArgumentUse($script) {
     }
 }
 
+function Get-Nodes($script) {
+    # Parents come before their children. This loop is most of the work, so it calls no function.
+    $places = New-Object 'Collections.Generic.Dictionary[object, int]'
+    foreach ($node in $script.FindAll([Func[Ast, bool]]$everything, $true)) {
+        $kind = $node.GetType().Name
+        $parent = -1
+        for ($outer = $node.Parent; $outer -and -not $places.TryGetValue($outer, [ref]$parent)) { $outer = $outer.Parent }
+        $places[$node] = $places.Count
+        $detail = if ($details.ContainsKey($kind)) { $node.($details[$kind]) }
+        if ($kind -eq 'VariableExpressionAst' -and $node.Splatted) { $kind = 'SplatAst' }
+        elseif ($kind.EndsWith('MemberExpressionAst') -and $node.Static) { $detail = 'static' }
+        elseif ($kind -eq 'ExpandableStringExpressionAst') { $detail = $format.GetValue($node) }
+        $extent = $node.Extent
+        , [object[]]($kind, $parent, $extent.StartLineNumber, $extent.StartOffset, $extent.EndOffset, "$detail")
+    }
+}
+
+# A delegate that is true for every node, and far quicker than a script block.
+$everything = [Delegate]::CreateDelegate([Func[Ast, bool]], [Ast], [type].GetMethod('IsInstanceOfType'))
+# The text with {0}, {1} and so on where its expressions go, as PowerShell itself expands it.
+$format = [ExpandableStringExpressionAst].GetProperty('FormatExpression', [Reflection.BindingFlags]'Instance, NonPublic')
+$details = @{
+    StringConstantExpressionAst = 'Value'; ConstantExpressionAst = 'Value'; VariableExpressionAst = 'VariablePath'
+    CommandParameterAst = 'ParameterName'; CommandAst = 'InvocationOperator'; FunctionDefinitionAst = 'Name'
+    BinaryExpressionAst = 'Operator'; AssignmentStatementAst = 'Operator'; UnaryExpressionAst = 'TokenKind'
+    TypeExpressionAst = 'TypeName'; TypeConstraintAst = 'TypeName'; AttributeAst = 'TypeName'; TypeDefinitionAst = 'Name'
+}
+
 while ($null -ne ($line = [Console]::In.ReadLine())) {
     $faults = $tokens = $null
     $source = [Text.Encoding]::UTF8.GetString([Convert]::FromBase64String($line))
@@ -104,11 +132,13 @@ while ($null -ne ($line = [Console]::In.ReadLine())) {
         only_functions = $onlyFunctions
         arguments = @(if ($source -match '[$@]args\b') { Get-ArgumentUse $script })
         requires = @{
+            loads_code = [bool]($needs.RequiredAssemblies.Count -or $needs.RequiresPSSnapIns.Count)
             version = [int]$needs.RequiredPSVersion.Major
             editions = @(foreach ($edition in $needs.RequiredPSEditions) { $edition.ToLowerInvariant() })
             modules = @(foreach ($module in $needs.RequiredModules) { $module.Name })
             administrator = [bool]$needs.IsElevationRequired
         }
+        nodes = @(Get-Nodes $script)
         faults = @(foreach ($fault in $faults | Select-Object -First 200) {
             @{ id = $fault.ErrorId; line = $fault.Extent.StartLineNumber; message = $fault.Message }
         })

@@ -9,20 +9,28 @@ from collections.abc import Mapping, Sequence
 from sealrun_server.catalog.review import bash_syntax
 from sealrun_server.catalog.review.bash_reader import read_bash
 from sealrun_server.catalog.review.binding import disagreements
+from sealrun_server.catalog.review.caller_text import given_values
 from sealrun_server.catalog.review.findings import Findings
 from sealrun_server.catalog.review.judgement import judge
-from sealrun_server.catalog.review.powershell_parser import Parsed, find_powershell, parse_scripts
+from sealrun_server.catalog.review.powershell_parser import (
+    BlockParameter,
+    Parsed,
+    find_powershell,
+    parse_scripts,
+)
 from sealrun_server.catalog.review.powershell_reader import read_powershell
 from sealrun_server.catalog.review.python_reader import read_python
+from sealrun_server.catalog.review.python_syntax import parse_tool
 from sealrun_server.catalog.review.report import Review
 from sealrun_server.catalog.review.server_tools import review_server_tool
+from sealrun_server.catalog.review.shipped import shipped_risk
 from sealrun_shared.dependencies import RELOCK, is_locked
 from sealrun_shared.text import visible
-from sealrun_shared.tool import Revision, Script, Shell, digest_of, encode_revision
+from sealrun_shared.tool import Revision, Risk, Script, Shell, digest_of, encode_revision
 
 _REMEMBERED = 2048
 _FAULTS_SHOWN = 10
-_BROKEN_SCRIPT_READ = 16 * 1024
+_BROKEN = "it has a syntax error"
 # These depend on what is installed, and the server is not the device.
 _NOT_SYNTAX = {
     "TypeNotFound",
@@ -96,23 +104,21 @@ def _review_unix_shell(revision: Revision) -> Review:
         )
         unchecked.append(f"The syntax was not checked: {cause}.")
     found = Findings()
-    # Recovering from a syntax error can take tree-sitter quadratic time, so a large broken script is not read.
-    if not blockers or len(source) <= _BROKEN_SCRIPT_READ:
-        understood = read_bash(found, source)
-        if revision.script.shell is Shell.ZSH and not (understood or blockers):
-            unchecked.append(
-                "Syntax that only zsh has was not reviewed. Read the script to see what it does."
-            )
-    return judge(revision, found, (), blockers or [], unchecked)
+    read_bash(found, source, given_values(revision, ()), revision.script.shell)
+    return _judge(revision, found, (), blockers or [], unchecked)
 
 
 def _review_python(revision: Revision) -> Review:
     found = Findings()
-    blockers = read_python(found, _source(revision), revision.parameters)
+    tree, blockers = parse_tool(_source(revision), revision.parameters)
+    if tree:
+        read_python(found, revision.script, tree, given_values(revision, ()))
+    else:
+        found.unread = _BROKEN
     if not is_locked(revision.script):
         blockers.append(f"'dependencies' are not locked, or have changed since they were. {RELOCK}")
     unchecked = ["What its dependencies do was not reviewed."] if revision.script.dependencies else []
-    return judge(revision, found, (), blockers, unchecked)
+    return _judge(revision, found, (), blockers, unchecked)
 
 
 def _review_powershell(revision: Revision, parsed: Parsed | None, installed: bool) -> Review:
@@ -132,9 +138,31 @@ def _review_powershell(revision: Revision, parsed: Parsed | None, installed: boo
     else:
         blockers = faults
     unchecked = [f"The syntax and the param() block were not checked: {cause}."] if cause else []
-    found = Findings()
-    read_powershell(found, _source(revision))
-    return judge(revision, found, parsed.parameters if parsed else (), blockers, unchecked)
+    found, block = Findings(), parsed.parameters if parsed else ()
+    if parsed is None or cause:
+        found.unread = (cause or "").partition(". ")[0]
+    elif _syntax_errors(parsed, revision.script.shell):
+        found.unread = _BROKEN
+    else:
+        read_powershell(found, revision.script, parsed, given_values(revision, block))
+    return _judge(revision, found, block, blockers, unchecked)
+
+
+def _judge(
+    revision: Revision,
+    found: Findings,
+    block: Sequence[BlockParameter],
+    blockers: list[str],
+    unchecked: list[str],
+) -> Review:
+    review = judge(revision, found, block, blockers, unchecked)
+    if review.changes and (shipped_as := shipped_risk(revision)):
+        if shipped_as is Risk.READ_ONLY:
+            found.effects = [each for each in found.effects if each.risk is Risk.READ_ONLY]
+        if shipped_as is revision.risk or shipped_as is Risk.READ_ONLY:
+            found.unread = ""
+        return judge(revision, found, block, blockers, unchecked)
+    return review
 
 
 def _syntax_errors(parsed: Parsed, shell: Shell) -> list[str]:

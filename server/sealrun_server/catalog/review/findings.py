@@ -1,33 +1,28 @@
-"""What a reader of either shell records: effects, and where values travel."""
+"""What a reader of any language records: effects, and where a caller's text travels."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from sealrun_server.catalog.review.gravity import gravity_of
 from sealrun_server.catalog.review.report import Kind
+from sealrun_server.catalog.review.values import ANY, SCRATCH
 from sealrun_shared.tool import Risk
 
-# Stands in a word's text for a path that the script has just had made for itself.
-SCRATCH = "$<scratch>"
-_NO_FILE = re.compile(
-    r"/dev/(null|zero|stdout|stderr|tty|fd/\S+)$|/proc/(self|\$\$)/fd/|(-|nul:?|\$null|\$!)$|\$<scratch>",
-    re.IGNORECASE,
-)
-_FIXED_HOST = re.compile(r"(\w+://)?+[\w.:-]+[/?]")
+_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/1", "/dev/fd/2")
+_FIXED_HOST = re.compile(r"(\w+://)?+[\w.:-]+([/?]|$)")
 
 
 @dataclass(frozen=True)
 class Word:
-    # Without quotes. What is known only at run time starts with a dollar sign.
+    # As the program gets it, with the marks of `values` for what is not known.
     text: str
-    # The variables whose values go into it, in order.
+    # As the script has it.
+    written: str = ""
+    # The variables whose values go into it.
     names: tuple[str, ...] = ()
-
-    @property
-    def host_names(self) -> tuple[str, ...]:
-        return () if _FIXED_HOST.match(self.text) else self.names
 
 
 class Use(Enum):
@@ -41,9 +36,9 @@ class Effect:
     kind: Kind
     what: str
     line: int
+    # Above read-only for whatever is not known to read.
     risk: Risk = Risk.READ_ONLY
     needs_administrator: bool = False
-    target: Word | None = None
 
 
 @dataclass(frozen=True)
@@ -58,63 +53,42 @@ class Sink:
 class Findings:
     effects: list[Effect] = field(default_factory=list)
     sinks: list[Sink] = field(default_factory=list)
-    values: defaultdict[str, list[Word]] = field(default_factory=lambda: defaultdict(list))
-    complete: bool = True
+    # For each variable, those that its value is assigned to.
+    flows: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    # Why the script, or the rest of it, could not be read.
+    unread: str = ""
 
-    def assign(self, name: str, words: Iterable[Word]) -> None:
-        self.values[name] += (word for word in words if word.text)
+    def flow(self, sources: Iterable[str], target: str) -> None:
+        for source in sources:
+            self.flows[source].append(target)
 
-    def change_files(self, kind: Kind, what: str, targets: Sequence[Word], line: int) -> None:
-        risk = Risk.MEDIUM if kind == "delete" else Risk.LOW
-        for target in targets:
-            of_system = re.match(
-                r"(?i)/(etc|usr|var/l\w+|library|sys|proc|opt)/|c:\\(windows|program)", target.text
-            )
-            self.effects.append(
-                Effect(kind, f"{what} {target.text[:200]}", line, risk, bool(of_system), target)
-            )
+    def doubt(self, what: str, line: int, name: str = "") -> None:
+        """Records something that is not known to read. `name` is its command or method, if it has one."""
+        kind, risk, needs_administrator = gravity_of(name, what[:200])
+        self.effects.append(Effect(kind, what[:200], line, risk, needs_administrator))
 
-    def evaluate(self, what: str, words: Sequence[Word], line: int) -> None:
-        self.effects.append(Effect("evaluation", what, line))
-        self.sinks.append(Sink(Use.CODE, what, line, names_in(words)))
+    def evaluate(self, what: str, names: Iterable[str], line: int) -> None:
+        self.effects.append(Effect("evaluation", what, line, Risk.MEDIUM))
+        self.sinks.append(Sink(Use.CODE, what, line, tuple(names)))
 
     def contact(self, what: str, hosts: Sequence[Word], line: int) -> None:
-        self.effects.append(
-            Effect("network", " ".join([what, *(host.text[:200] for host in hosts[:3])]), line)
-        )
-        self.sinks.append(
-            Sink(Use.HOST, what, line, tuple(name for host in hosts for name in host.host_names))
-        )
+        shown = " ".join([what, *(host.written[:200] for host in hosts[:3])])
+        self.effects.append(Effect("network", shown, line))
+        chosen = (host for host in hosts if not _FIXED_HOST.match(host.text))
+        self.sinks.append(Sink(Use.HOST, what, line, names_in(chosen)))
 
-    def lasting_effects(self) -> list[Effect]:
-        """Without those on the script's own temporary files, streams and background jobs."""
-        waiting = {name: len(words) for name, words in self.values.items()}
-        followers: defaultdict[str | None, list[str]] = defaultdict(list)
-        for name, words in self.values.items():
-            for word in words:
-                followers[_root(word)].append(name)
-        scratch: set[str | None] = {SCRATCH}
-        queue = [SCRATCH]
-        while queue:
-            for name in followers[queue.pop()]:
-                waiting[name] -= 1
-                if not waiting[name]:
-                    scratch.add(name)
-                    queue.append(name)
-        return [each for each in self.effects if each.target is None or _root(each.target) not in scratch]
+    def absorb(self, inner: "Findings", line: int) -> None:
+        """Takes in what was found in code that this line hands to a shell."""
+        self.effects += (replace(effect, line=line) for effect in inner.effects)
+        self.unread = self.unread or inner.unread
 
-    def origins(self, seeds: dict[str, str], use: Use) -> dict[str, str]:
+    def origins(self, seeds: dict[str, str]) -> dict[str, str]:
         """Extends `seeds`, from variable to parameter, to every variable that such a value is assigned to."""
-        followers = defaultdict(list)
-        for name, words in self.values.items():
-            for word in words:
-                for source in word.host_names if use is Use.HOST else word.names:
-                    followers[source].append(name)
         reached = dict(seeds)
         queue = list(seeds)
         while queue:
             source = queue.pop()
-            for name in followers[source]:
+            for name in self.flows.get(source, ()):
                 if name not in reached:
                     reached[name] = reached[source]
                     queue.append(name)
@@ -122,13 +96,14 @@ class Findings:
 
 
 def names_in(words: Iterable[Word]) -> tuple[str, ...]:
-    return tuple(name for word in words for name in word.names)
+    return tuple(dict.fromkeys(name for word in words for name in word.names))
 
 
-def _root(path: Word) -> str | None:
-    """What a path starts from: SCRATCH, a variable, or None for any other place."""
-    if "/.." in path.text or "\\.." in path.text:
-        return None
-    if _NO_FILE.match(path.text):
-        return SCRATCH
-    return path.names[0] if path.names and path.text.startswith("$") else None
+def is_scratch(path: str) -> bool:
+    """Whether the path is the script's own temporary file, or lies in its own temporary folder."""
+    return path.startswith(SCRATCH) and path[1:2] in ("", "/", "\\") and not re.search(rf"\.\.|{ANY}", path)
+
+
+def leaves_no_trace(path: str) -> bool:
+    """Whether what is written there is gone with the run."""
+    return path in _STREAMS or is_scratch(path)

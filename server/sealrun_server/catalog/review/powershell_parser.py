@@ -1,4 +1,4 @@
-"""Syntax errors and the param() block, from PowerShell's own parser."""
+"""Syntax errors, the param() block and the syntax tree, from PowerShell's own parser."""
 
 import base64
 import os
@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 _SECONDS = 30
+_SECONDS_A_CHARACTER = 0.0001
 _SECONDS_A_SCRIPT = 0.1
 _ATTEMPTS = 3
 _INHERITED = ("PATH", "SYSTEMROOT", "WINDIR", "DOTNET_ROOT", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT")
@@ -64,6 +65,21 @@ class Requirements(Struct, frozen=True):
     editions: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     administrator: bool = False
+    # It names an assembly or a snap-in.
+    loads_code: bool = False
+
+
+class FlatNode(Struct, frozen=True, array_like=True):
+    # The name of its class in PowerShell, such as CommandAst.
+    kind: str
+    # Its parent's place in the list.
+    parent: int
+    line: int
+    # Counted in UTF-16 code units.
+    start: int
+    end: int
+    # Its name, operator or value.
+    detail: str
 
 
 class Parsed(Struct, frozen=True):
@@ -80,6 +96,7 @@ class Parsed(Struct, frozen=True):
     only_functions: bool = False
     # It has operators that 5.1 lacks, such as ?? and &&.
     needs_7: bool = False
+    nodes: tuple[FlatNode, ...] = ()
 
 
 def find_powershell() -> str | None:
@@ -107,11 +124,12 @@ def _ask(program: str, sources: Sequence[str]) -> list[Parsed]:
         try:
             output = subprocess.run(
                 [program, "-NoLogo", "-NoProfile", "-NonInteractive", "-File", script],
-                input=b"".join(base64.b64encode(_inert(source).encode()) + b"\n" for source in sources),
+                input=b"".join(base64.b64encode(inert(source).encode()) + b"\n" for source in sources),
                 capture_output=True,
                 cwd=home,
                 env=environment,
-                timeout=_SECONDS + _SECONDS_A_SCRIPT * len(sources),
+                timeout=_SECONDS
+                + sum(_SECONDS_A_SCRIPT + _SECONDS_A_CHARACTER * len(each) for each in sources),
             ).stdout
         except subprocess.TimeoutExpired as error:
             output = error.stdout or b""
@@ -120,15 +138,24 @@ def _ask(program: str, sources: Sequence[str]) -> list[Parsed]:
     answers = []
     for line in output.splitlines():
         try:
-            answers.append(
-                msgspec.json.decode(base64.b64decode(line).decode().replace(_MARK, ""), type=Parsed)
-            )
+            answers.append(msgspec.json.decode(_unmarked(base64.b64decode(line).decode()), type=Parsed))
         except ValueError:
             break
     return answers
 
 
-def _inert(source: str) -> str:
+def _unmarked(text: str) -> str:
+    return re.sub(f"(?i)(configuration|using){_MARK}", r"\1", text)
+
+
+def hidden_import(source: str) -> re.Match[str] | None:
+    """A `using module` or `using assembly`, which the parser is not shown."""
+    return _IMPORT.search(source)
+
+
+def inert(source: str) -> str:
+    """The text that the parser is given."""
+
     def as_namespace(found: re.Match[str]) -> str:
         return f"{found[1]}namespace" + (" System" + "\n" * found[0].count("\n") if "@" in found[0] else "")
 

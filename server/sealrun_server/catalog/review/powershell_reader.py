@@ -1,236 +1,393 @@
-"""Groups a PowerShell script's tokens into statements. It needs no PowerShell and judges no syntax."""
+"""Holds each command, method, type and assignment in a PowerShell script against what is known to read."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+from math import prod
 
-from pygments.lexer import RegexLexer, include
-from pygments.token import Comment, Name, Operator, Punctuation, String, Text, Whitespace
+from sealrun_server.catalog.review import cmdlets, dotnet
+from sealrun_server.catalog.review.bash_reader import read_code
+from sealrun_server.catalog.review.environment import is_harmless_variable
+from sealrun_server.catalog.review.findings import Effect, Findings, Word, is_scratch
+from sealrun_server.catalog.review.powershell_parser import Parsed, hidden_import, inert
+from sealrun_server.catalog.review.powershell_tree import Node, build_tree, without_scope
+from sealrun_server.catalog.review.powershell_values import NUMBER_TYPE, Expressions, Sort
+from sealrun_server.catalog.review.programs import UNIX, WINDOWS, read_call
+from sealrun_server.catalog.review.values import ANY, MOST_ALTERNATIVES, Definitions, literal
+from sealrun_shared.tool import Platform, Script
 
-from sealrun_server.catalog.review.bash_reader import read_bash
-from sealrun_server.catalog.review.cmdlets import ALIASES, read_cmdlet, read_method
-from sealrun_server.catalog.review.findings import SCRATCH, Findings, Word, names_in
-from sealrun_server.catalog.review.known_programs import RULES
-from sealrun_server.catalog.review.programs import read_call
-
-_SINGLE, _DOUBLE = "'\u2018-\u201b", '"\u201c-\u201e'
-_VARIABLE = r"\$(?:\{[^{}\n]*\}|\w+(?::\w+)?)"
-_KEYWORD = re.compile(
-    "if|else|elseif|for|foreach|while|do|until|switch|try|catch|finally|trap|function|filter|param|begin|process"
-    "|end|class|enum|using|break|continue|exit"
+# Syntax that does nothing beyond what its parts do. Any other kind needs a case in `_visit`.
+_INERT = frozenset(
+    """
+    ScriptBlock NamedBlock ParamBlock Pipeline CommandExpression CommandParameter MergingRedirection
+    ConstantExpression StringConstantExpression ExpandableStringExpression ParenExpression SubExpression
+    ArrayExpression ArrayLiteral Hashtable IndexExpression ConvertExpression AttributedExpression
+    UsingExpression NamedAttributeArgument IfStatement SwitchStatement WhileStatement DoWhileStatement
+    DoUntilStatement TryStatement CatchClause TrapStatement ReturnStatement ExitStatement ThrowStatement
+    BreakStatement ContinueStatement UsingStatement PropertyMember ForStatement TernaryExpression PipelineChain
+    TypeDefinition FunctionMember
+    """.split()
 )
-_HARMLESS_CAST = re.compile(r"(?i)\[(u?int\d*|long|double|decimal|bool|guid|datetime|version|ipaddress)\]\$")
-_TEMPORARY = re.compile(r"(?i)new-temporaryfile|.*::(gettempfilename|createtempsubdirectory)")
+# What these define may not exist after them.
+_BRANCHES = ("StatementBlock", "ScriptBlockExpression", "NamedBlock")
+_SESSION_SETTING = re.compile(
+    r"(?i)\[(system\.)?(console\]::outputencoding|net\.servicepointmanager\]::securityprotocol)"
+    r"|\[(system\.)?threading\.thread\]::currentthread\.current(ui)?culture|\$host\.ui\.rawui\.\w+"
+)
+# The first gives arguments to other commands. Through the second, a script reaches any variable or command.
+_POWERFUL_VARIABLES = ("psdefaultparametervalues", "executioncontext")
+_NETWORK = re.compile(r"invoke-(webrequest|restmethod)|test-((net)?connection|wsman)|resolve-dnsname")
+_EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
+_PASSING_ON = ("join-path", "write-output", "out-string", "echo")
 
 
-class _Lexer(RegexLexer):
-    """The PowerShell lexer that comes with Pygments colours text, and splits paths and names to do so."""
-
-    tokens = {  # noqa: RUF012
-        "root": [
-            (r"(?:[^\S\n]|`\n)+", Whitespace),
-            (r"<#[\s\S]*?(?:#>|\Z)|#.*", Comment),
-            (rf"@[{_SINGLE}][ \t]*\n[\s\S]*?(?:^[{_SINGLE}]@|\Z)", String.Single),
-            (rf"[{_SINGLE}](?:[^{_SINGLE}]|[{_SINGLE}]{{2}})*+(?:[{_SINGLE}]|\Z)", String.Single),
-            (rf"@[{_DOUBLE}][ \t]*(?=\n)", String.Delimiter, "here"),
-            (rf"[{_DOUBLE}]", String.Delimiter, "double"),
-            (r"(?:\[[\w.]++\]::|\.)\w++\(|[$@]?\(|@?\{|\[[\w.]++\(", Punctuation.Open, "root"),
-            (r"[)}]", Punctuation.Close, "#pop"),
-            (r"[\d*]?>&\d", Whitespace),
-            (r"[\d*]?>>?", Operator.Redirect),
-            (r"&&|\|\||\|\s*|[;\n]", Punctuation.End),
-            (r"[+]?=|[,&]", Operator),
-            (rf"{_VARIABLE}|@\w+", Name.Variable),
-            (r"\[[\w.]++(?:\[\])?\]|\.\w+", Text),
-            (rf"(?:[^\s{_SINGLE}{_DOUBLE}$(){{}}\[;|,&=>`.]|`.|\.(?!\w++\())++|.", Text),
-        ],
-        "expanding": [
-            (r"\$\(", Punctuation.Open, "root"),
-            (_VARIABLE, Name.Variable),
-            (rf"`[\s\S]|[^`$\n{_DOUBLE}]+|[\s\S]", String),
-        ],
-        "double": [
-            (rf"[{_DOUBLE}]{{2}}", String),
-            (rf"[{_DOUBLE}]", String.Delimiter, "#pop"),
-            include("expanding"),
-        ],
-        "here": [(rf"\n[{_DOUBLE}]@", String.Delimiter, "#pop"), include("expanding")],
-    }
-
-
-@dataclass
-class _Group:
-    """The statement being read inside one pair of brackets."""
-
-    opening: str
-    # The variable that stands for the group's value.
-    name: str
-    line: int
-    holds_commands: bool = True
-    words: list[Word] = field(default_factory=list)
-    pieces: list[str] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
-    piped: list[Word] = field(default_factory=list)
-    results: list[Word] = field(default_factory=list)
-    target: str | None = None
-    is_call: bool = False
-    redirecting: bool = False
-    keyword: str = ""
-
-
-def read_powershell(found: Findings, source: str) -> None:
-    _Reader(found).read(source)
+def read_powershell(
+    found: Findings, script: Script, parsed: Parsed, given: Mapping[str, Sequence[str]]
+) -> None:
+    """`given` has what each parameter may hold, by its name in the param() block."""
+    if using := hidden_import(script.source):
+        found.doubt(using[0], script.source.count("\n", 0, using.start()) + 1)
+    for module in parsed.requires.modules:
+        if not cmdlets.MODULE.fullmatch(module.lower()):
+            found.doubt(f"#Requires -Modules {module}", 1)
+    if parsed.requires.loads_code:
+        found.doubt("#Requires -Assembly or -PSSnapin", 1)
+    try:
+        _Reader(found, script, given).read(build_tree(parsed.nodes, inert(script.source)))
+    except RecursionError:
+        found.unread = "it is too deeply nested"
 
 
 class _Reader:
-    def __init__(self, found: Findings) -> None:
-        self.found = found
-        self.functions: set[str] = set()
-        self.line = 1
+    def __init__(self, found: Findings, script: Script, given: Mapping[str, Sequence[str]]) -> None:
+        self.found, self.script = found, script
+        self.expressions = Expressions(given)
+        self.defined = Definitions()
+        self.bodies: dict[str, list[Node]] = {}
+        self.own_types: set[str] = set()
+        # These need the values of variables, and so wait until every assignment has been seen.
+        self.checks: list[Callable[[], None]] = []
 
-    def read(self, source: str) -> None:
-        groups = [_Group("", "<script>", 1)]
-        for offset, token, text in _Lexer().get_tokens_unprocessed(source):
-            group = groups[-1]
-            if not group.words and not group.pieces:
-                group.line = self.line
-            if token is Punctuation.Open:
-                groups.append(self._open(group, text, f"<group {offset}>"))
-            elif token is Punctuation.Close and len(groups) > 1:
-                self._close(groups.pop(), groups[-1])
-            elif token is Punctuation.End or (text == "," and token is Operator and not group.holds_commands):
-                if group.opening.startswith(("{", "@{")) or group.holds_commands or text != "\n":
-                    self._end_statement(group, piping=text.strip() == "|")
-            elif token in (Whitespace, Comment, Operator, Operator.Redirect):
-                self._end_word(group)
-                group.redirecting |= token is Operator.Redirect
-                if token is Operator:
-                    self._operator(group, text)
+    def read(self, nodes: list[Node]) -> None:
+        self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
+        blocks = nodes[0].children
+        for block in blocks:
+            # With no begin or process block, the statements simply run in order.
+            is_only = block.kind == "NamedBlock" and sum(each.kind == "NamedBlock" for each in blocks) == 1
+            for node in block.children if is_only else [block]:
+                self._walk(node)
+        while self.bodies:
+            self._enter(next(iter(self.bodies)))
+        for check in self.checks:
+            check()
+
+    def _enter(self, name: str) -> None:
+        """A body is read at its first call, when the least is defined that it can rely on."""
+        for function in self.bodies.pop(name, ()):
+            with self.defined.function():
+                for child in function.children:
+                    self._walk(child)
+
+    def _walk(self, node: Node) -> None:
+        if node.kind == "FunctionDefinition":
+            self._function(node)
+        elif node.kind in _BRANCHES:
+            with self.defined.branch():
+                for child in node.children:
+                    self._walk(child)
+        else:
+            for child in node.children:
+                self._walk(child)
+            if node.kind not in _INERT:
+                self._visit(node)
+
+    def _visit(self, node: Node) -> None:
+        match node.kind, node.children:
+            case "Command", _:
+                self._command(node)
+            case "VariableExpression", _:
+                self._variable(node)
+            case "Splat", _:
+                self.expressions.knows_texts = False
+            case "AssignmentStatement", [target, value]:
+                self._assignment(node, target, value)
+            case "UnaryExpression", [target]:
+                if node.detail.endswith(("PlusPlus", "MinusMinus")):
+                    self._assignment(node, target, None)
+            case "ForEachStatement", [target, items, *_]:
+                self._set(target.variable, None, node)
+                self.found.flow(self._names(items), target.variable)
+            case "Parameter", children:
+                self._parameter(node, children)
+            case "FileRedirection", [path]:
+                self._require(
+                    node, ">", lambda: all(not t or is_scratch(t) for t in self.expressions.texts(path))
+                )
+            case (("InvokeMemberExpression" | "MemberExpression"), [owner, member, *arguments]):
+                self._member(node, owner, (member.constant or "").lower(), arguments)
+            case (("TypeExpression" | "TypeConstraint"), _):
+                self._type(node)
+            case "Attribute", _:
+                self._require(node, "", lambda: bool(dotnet.ATTRIBUTE.fullmatch(node.type_name)))
+            case "BinaryExpression", [_, right]:
+                self._require(node, "", lambda: node.detail != "As" or right.kind == "TypeExpression")
+            case _:
+                self.found.doubt(node.written, node.line)
+
+    def _require(self, node: Node, name: str, reads: Callable[[], bool]) -> None:
+        self.checks.append(lambda: None if reads() else self.found.doubt(node.written, node.line, name))
+
+    # Variables and properties
+
+    def _variable(self, node: Node) -> None:
+        if node.variable in self.defined:
+            self.expressions.certain.add(node)
+        if node.variable.rpartition(":")[2] in _POWERFUL_VARIABLES:
+            self.found.doubt(node.written, node.line)
+
+    def _assignment(self, statement: Node, target: Node, value: Node | None) -> None:
+        names = self._names(value) if value else []
+        is_whole = statement.detail == "Equals"
+        while target.kind in ("ConvertExpression", "AttributedExpression", "ParenExpression"):
+            cast, target = target.children[0], target.children[-1].bare
+            names = [] if NUMBER_TYPE.fullmatch(cast.type_name) else names
+            self.expressions.constrain(target.variable, cast)
+        if target.kind == "ArrayLiteral":
+            for each in target.children:
+                self._assignment(statement, each, None)
+                self.found.flow(names, each.variable)
+        elif target.kind == "VariableExpression":
+            if statement.detail == "PlusEquals":
+                self.expressions.extend(target.variable)
+                self._check_variable(target.variable, statement)
             else:
-                if (
-                    token is Text
-                    and not group.words
-                    and not group.pieces
-                    and re.match(r"[A-Za-z/\\.%?]", text)
-                ):
-                    group.is_call = group.holds_commands
-                if token is Name.Variable:
-                    group.names.append(
-                        re.sub("^(script|global|local|using):", "", text.strip("$@{}").lower())
-                    )
-                elif token is String.Single:
-                    text = text[1:-1]
-                group.pieces.append("" if token is String.Delimiter else text.replace("`", ""))
-                self.line += source.count("\n", offset, offset + len(text) + 2 * (token is String.Single))
-                continue
-            self.line += text.count("\n")
-        while groups:
-            self._end_statement(groups.pop())
+                self._set(target.variable, value if is_whole else None, statement)
+            self.found.flow(names, target.variable)
+            if statement.parent and statement.parent.kind in _BRANCHES:
+                self.defined.add(target.variable)
+        elif not _SESSION_SETTING.fullmatch(target.written):
+            # Through a list, a property is set on the items, which may be anything.
+            sorts = (Sort.OWN, Sort.LIST) if target.kind == "IndexExpression" else (Sort.OWN,)
+            self._require(statement, "", lambda: self.expressions.sort(target.children[0]) in sorts)
+            for owner in self._names(target.children[0])[:1]:
+                self.found.flow(names, owner)
 
-    def _open(self, outer: _Group, opening: str, name: str) -> _Group:
-        first = (outer.words[0].text if outer.words else "".join(outer.pieces[:1]) or outer.keyword)[
-            :20
-        ].lower()
-        is_list = opening not in ("(", "$(", "@(", "{", "@{") or (
-            opening == "(" and first in ("param", "function")
-        )
-        is_cases = opening == "{" and first in ("switch", "enum", "class")
-        if opening == "{":
-            self._end_word(outer)
-        return _Group(opening, name, self.line, holds_commands=not is_list and not is_cases)
+    def _set(self, name: str, value: Node | None, place: Node) -> None:
+        self.expressions.assign(name, value or Sort.OTHER)
+        self._check_variable(name, place)
 
-    def _close(self, group: _Group, outer: _Group) -> None:
-        self._end_statement(group)
-        call = group.opening[:-1]
-        if call.startswith(".") or "::" in call:
-            read_method(self.found, call, group.results, group.line)
-        if _TEMPORARY.fullmatch(call):
-            outer.pieces.append(SCRATCH)
-        elif group.opening == "{":
-            outer.pieces.append("{}")
-            self._end_word(outer)
-            # What follows a keyword's block on the same line is a new statement.
-            if outer.words and _KEYWORD.fullmatch(outer.words[0].text.lower()):
-                self._end_statement(outer)
-                outer.keyword = ""
+    def _check_variable(self, name: str, place: Node) -> None:
+        # With a drive, such as function: or C:, a variable is a function or a file.
+        drive, _, rest = name.rpartition(":")
+        is_harmless = drive == "env" and is_harmless_variable(rest.upper(), exported=True)
+        if (drive and not is_harmless) or rest in _POWERFUL_VARIABLES:
+            self.found.doubt(f"setting the variable ${name}", place.line)
+
+    def _parameter(self, node: Node, children: list[Node]) -> None:
+        variable, *default = (each for each in children if each.kind not in ("Attribute", "TypeConstraint"))
+        for cast in children:
+            self.expressions.constrain(variable.variable, cast)
+        script = node.parent and node.parent.parent
+        if script and script.parent is None:
+            self.expressions.declare_parameter(variable.variable, default[0] if default else None)
+            self._check_variable(variable.variable, node)
+            self.defined.add(variable.variable)
         else:
-            if "::" not in call or re.search(r"(?i)(string|path)\]", call):
-                self.found.assign(group.name, [_joined(group.results)])
-            outer.pieces.append("$(:)")
-            outer.names.append(group.name)
-            if outer.pieces[0].lower() == "param" or (outer.words and outer.words[0].text.lower() == "param"):
-                self._end_statement(outer)
+            is_text = any(each.kind == "TypeConstraint" and each.type_name == "string" for each in children)
+            self.expressions.assign(variable.variable, Sort.TEXT if is_text else Sort.OTHER)
+            self._check_variable(variable.variable, node)
 
-    def _operator(self, group: _Group, text: str) -> None:
-        if text == "&" and not group.words:
-            group.is_call = True
-        elif text.endswith("=") and (len(group.words) == 1 or not group.is_call):
-            names = names_in(group.words[-1:])
-            group.target = names[0] if names else None
-            group.words, group.is_call = [], False
+    def _names(self, node: Node) -> list[str]:
+        """The variables whose text may be in the node's value."""
+        names, pending = [], [node]
+        while pending:
+            node = pending.pop()
+            match node.kind, node.children:
+                case (("VariableExpression" | "Splat"), _):
+                    names.append(node.variable)
+                case "ConvertExpression", [cast, _] if NUMBER_TYPE.fullmatch(cast.type_name):
+                    pass
+                case "MemberExpression", [_, member] if member.detail.lower() in ("length", "count"):
+                    pass
+                case "Command", [command, *_] if command.detail.lower() not in _PASSING_ON:
+                    pass
+                case "Pipeline", [*_, last] if last.kind == "Command":
+                    pending += node.children if last.children[0].detail.lower() in _PASSING_ON else ()
+                case kind, children if kind not in ("ScriptBlockExpression", "AssignmentStatement"):
+                    pending += reversed(children)
+        return names
 
-    def _end_word(self, group: _Group) -> None:
-        if not group.pieces:
-            return
-        text = "".join(group.pieces)
-        is_number = _HARMLESS_CAST.match(text) or text.lower().endswith((".length", ".count"))
-        word = Word(text, () if is_number else tuple(group.names))
-        group.pieces, group.names = [], []
-        if group.redirecting:
-            self.found.change_files("write", ">", [word], self.line)
-            group.redirecting = False
-        elif not group.words and group.is_call and text.lower() in ("return", "throw", "."):
-            group.is_call = text == "."
-        elif len(group.words) == 1 and not group.is_call and text.lower() == "in":
-            self._operator(group, "=")
+    # Types and their members
+
+    def _type(self, node: Node) -> None:
+        parent, name = node.parent, node.type_name
+        assert parent
+        is_owner = parent.detail == "static" and parent.children[0] is node
+        is_test = parent.kind == "CatchClause" or parent.detail in ("Is", "IsNot")
+        if not (is_owner or is_test or name in self.own_types or dotnet.is_known_type(name)):
+            self.found.doubt(f"[{node.detail}]", node.line)
+        elif name == "ref" and parent.kind == "ConvertExpression":
+            self._set(parent.children[1].bare.variable, None, node)
+
+    def _member(self, node: Node, owner: Node, name: str, arguments: list[Node]) -> None:
+        is_call = node.kind == "InvokeMemberExpression"
+        member = node.children[1].written
+        what = (
+            f"{owner.written[:60]}::{member}" if node.detail == "static" else f".{member}"
+        ) + "()" * is_call
+        if is_call and (
+            name in _EVALUATING_METHODS or (name == "create" and "scriptblock" in owner.type_name)
+        ):
+            self.found.evaluate(what, [each for one in arguments[:1] for each in self._names(one)], node.line)
+        elif node.detail == "static":
+            is_known = owner.type_name in self.own_types or dotnet.is_known_type(owner.type_name, name)
+            if owner.kind != "TypeExpression" or not name or not is_known:
+                self.found.doubt(what, node.line, name)
+            elif owner.type_name in ("net.dns", "net.sockets.tcpclient"):
+                self._contact_later(what, arguments)
+        elif is_call and name in dotnet.CONNECTING_METHODS:
+            self._contact_later(what, arguments)
+        elif is_call and name not in dotnet.METHODS:
+            self.checks.append(
+                lambda: (
+                    None
+                    if self._method_reads(owner, name, arguments)
+                    else self.found.doubt(what, node.line, name)
+                )
+            )
+
+    def _contact_later(self, what: str, arguments: list[Node]) -> None:
+        if arguments:
+            self.checks.append(lambda: self.found.contact(what, self._words(arguments[0]), arguments[0].line))
+
+    def _method_reads(self, owner: Node, name: str, arguments: list[Node]) -> bool:
+        sort = self.expressions.sort(owner)
+        if name in ("foreach", "where"):
+            return bool(arguments) and self.expressions.sort(arguments[0]) is Sort.BLOCK
+        if name == "replace":
+            # A file's Replace moves it onto another file, which neither punctuation nor nothing can name.
+            texts = [each.constant for each in arguments]
+            return sort is Sort.TEXT or any(text is not None and re.fullmatch(r"\W?", text) for text in texts)
+        if name in ("write", "writeline"):
+            return bool(re.fullmatch(r"(?i)\[(system\.)?console\]::(error|out)", owner.written))
+        if sort is Sort.TEXT:
+            return name in ("insert", "remove")
+        # A list passes a method that it lacks on to its items.
+        is_listed = name in (dotnet.LIST_METHODS if sort is Sort.LIST else dotnet.OWN_METHODS)
+        return sort in (Sort.OWN, Sort.LIST) and is_listed
+
+    # Commands
+
+    def _function(self, node: Node) -> None:
+        name = without_scope(node.detail)
+        if node.parent and node.parent.kind == "FunctionMember":
+            name = f"<method {name}>"
+        elif cmdlets.is_taken(name, self.script):
+            self.found.doubt(f"a function that replaces {node.detail}", node.line)
+        # A private function cannot be seen from others, which would find the command of that name.
+        if not node.detail.lower().startswith("private:"):
+            self.defined.add(f"{name}()")
+        self.bodies.setdefault(name, []).append(node)
+
+    def _command(self, node: Node) -> None:
+        first, *elements = (each for each in node.children if not each.kind.endswith("Redirection"))
+        arguments = cmdlets.bind(elements, [])
+        for parameter, value in arguments.named.items():
+            if re.fullmatch(r"[oepwi]v|(outv|errorv|pipel|pi$|warningv|informationv)\w*", parameter):
+                name = without_scope((value and value.constant or "?:").lstrip("+"))
+                self._set(name, None, node)
+        name = (first.constant or "").lower()
+        if f"{name}()" in self.defined and not _runs_elsewhere(node):
+            self._enter(name)
         else:
-            group.words.append(word)
+            self.checks.append(lambda: self._run(node, first, elements))
 
-    def _end_statement(self, group: _Group, piping: bool = False) -> None:
-        self._end_word(group)
-        words, value = group.words, _joined(group.words)
-        if not words:
+    def _run(self, node: Node, first: Node, elements: list[Node]) -> None:
+        if self.expressions.sort(first) is Sort.BLOCK:
             return
-        group.keyword = words[0].text[:20].lower()
-        if group.is_call:
-            value = self._call(words, group.piped, group.line)
-        group.piped = [value] if piping else []
-        if not piping:
-            if group.target:
-                self.found.assign(group.target, [value])
+        for text in self.expressions.texts(first):
+            command = cmdlets.resolve_alias(
+                re.sub(r"(?i)^microsoft\.powershell\.\w+\\", "", text), self.script
+            )
+            if re.fullmatch(r"[A-Za-z]+-\w+", command) and not self._is_program(command):
+                self._cmdlet(node, command, elements)
             else:
-                group.results.append(value)
-            group.target = None
-        group.words, group.is_call = [], False
+                self._program(node, Word(text, first.written), elements)
 
-    def _call(self, words: list[Word], piped: list[Word], line: int) -> Word:
-        """Records a command, and returns what it gives back."""
-        written, arguments = words[0].text, words[1:]
-        name = written.lower()
-        if name in ("function", "filter") and arguments:
-            self.functions.add(arguments[0].text.lower().partition("$")[0])
-        if _KEYWORD.fullmatch(name.partition("$")[0]) or name in self.functions or name == "{}":
-            return Word("(output)")
-        # `sc` is Set-Content in Windows PowerShell, and the service program in 7.
-        if name != "sc" or any(word.text.lower() in ("-path", "-value") for word in arguments) or piped:
-            written = ALIASES.get(name, written.rpartition("\\")[2])
-        name = written.lower()
-        if re.fullmatch(r"[a-z]+-\w+", name) and name not in RULES:
-            read_cmdlet(self.found, written, arguments, piped, line)
-            words = [word for word in arguments if not re.fullmatch(r"-[A-Za-z]{4,}", word.text)]
-            if name == "start-process" and words:
-                parts = [Word(part, word.names[:16]) for word in words[1:] for part in word.text.split()]
-                read_call(self.found, [words[0], *parts], line)
-        else:
-            for code in read_call(self.found, words, line):
-                read_bash(self.found, code, line)
-        if _TEMPORARY.fullmatch(name):
-            return Word(SCRATCH)
-        return (
-            _joined([*words, *piped])
-            if name in ("join-path", "write-output", "out-string")
-            else Word("(output)")
-        )
+    def _is_program(self, name: str) -> bool:
+        return name.lower() in (WINDOWS if self.script.platform is Platform.WINDOWS else UNIX)
+
+    def _cmdlet(self, node: Node, command: str, elements: list[Node]) -> None:
+        name, found = command.lower(), self.found
+        known = cmdlets.parameters_of(name)
+        arguments = cmdlets.bind(elements, known or [])
+        piped = list(_piped_into(node))
+        if name == "invoke-expression":
+            found.evaluate(
+                command, [each for one in elements + piped for each in self._names(one)], node.line
+            )
+        elif known is None:
+            found.doubt(node.written, node.line, name)
+        elif (part := cmdlets.objection(name, known, arguments, self.expressions)) is not None:
+            found.doubt(
+                node.written if part in node.written[:70].lower() else f"{command} … {part}", node.line, name
+            )
+        hosts = arguments.given("computername", "cn", "uri")
+        if name == "new-object" and "tcpclient" in node.written.lower():
+            hosts = arguments.given("argumentlist") or arguments.positional[1:]
+        elif _NETWORK.fullmatch(name):
+            hosts = (
+                hosts + arguments.given("targetname", "name", "server") or arguments.positional[:1] or piped
+            )
+        if words := [
+            word for host in hosts for word in self._words(host) if word.text not in (".", "localhost")
+        ]:
+            found.contact(command, words, node.line)
+        found.effects.append(Effect("command", command, node.line))
+
+    def _program(self, node: Node, program: Word, elements: list[Node]) -> None:
+        choices = [self._arguments(element) for element in elements]
+        if (
+            prod(min(len(each), MOST_ALTERNATIVES) for each in choices[:1000]) > MOST_ALTERNATIVES
+            or choices[1000:]
+        ):
+            choices = [[[Word(ANY, "…")] * 2]]
+        for chosen in product(*choices):
+            words = [program, *(word for each in chosen for word in each)]
+            windows = self.script.platform is Platform.WINDOWS
+            for shell, code in read_call(self.found, words, node.line, windows=windows):
+                read_code(self.found, code, shell, node.line)
+
+    def _arguments(self, element: Node) -> list[list[Word]]:
+        """The arguments that a program may get for one element of its call."""
+        if element.kind == "CommandParameter":
+            is_plain = not element.children
+            return [[Word(literal(element.written) if is_plain else ANY, element.written)]]
+        if element.kind == "ArrayLiteral" and all(each.constant for each in element.children):
+            return [[Word(literal(",".join(each.detail for each in element.children)), element.written)]]
+        # A list becomes several arguments, and so does a text with quotes in it in Windows PowerShell.
+        return [
+            [word, Word(ANY, word.written)]
+            if re.search(f'[{ANY}"]|^--%', word.text)
+            else [word] * bool(word.text)
+            for word in self._words(element)
+        ]
+
+    def _words(self, node: Node) -> list[Word]:
+        names = tuple(self._names(node))
+        return [Word(text, node.written, names) for text in self.expressions.texts(node)]
 
 
-def _joined(words: list[Word]) -> Word:
-    return Word(" ".join(word.text[:200] for word in words[:8])[:400], names_in(words))
+def _piped_into(command: Node) -> Iterator[Node]:
+    pipeline = command.parent
+    if pipeline and pipeline.kind == "Pipeline" and command in pipeline.children[1:3]:
+        yield pipeline.children[0]
+
+
+def _runs_elsewhere(node: Node) -> bool:
+    """Whether it is in a block that Invoke-Command may send to a computer that lacks the script's functions."""
+    while node.parent:
+        node = node.parent
+        if node.kind == "Command" and node.children[0].detail.lower() in ("invoke-command", "icm"):
+            return True
+    return False

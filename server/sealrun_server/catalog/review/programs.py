@@ -1,156 +1,146 @@
-"""What one call of a program does, whichever shell makes it."""
+"""Whether one call of a program is known to read, whichever language makes it."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from sealrun_server.catalog.review.findings import Effect, Findings, Word
-from sealrun_server.catalog.review.known_programs import FILE_PROGRAMS, NETWORK_PROGRAMS, RULES, WRAPPERS
+from sealrun_server.catalog.review.environment import UNIX_FOLDER
+from sealrun_server.catalog.review.findings import Effect, Findings, Word, names_in
+from sealrun_server.catalog.review.usage import Fit, best_fit, load_table
+from sealrun_server.catalog.review.values import ANY, is_exact
+from sealrun_shared.tool import Shell
 
+UNIX = load_table("unix.txt")
+WINDOWS = load_table("windows.txt")
 SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _DEEPEST = 12
-_ARGUMENTS_READ = 1000
+_SHOWN = 70
+_WINDOWS_FOLDER = re.compile(r"c:\\windows\\(system32|sysnative|syswow64)(\\wbem)?")
 _CODE_OPTION = dict.fromkeys((*SHELLS, "su"), "-[a-z]*c[a-z]*|--command") | {
     **dict.fromkeys(("python", "python3"), "-c"),
     **dict.fromkeys(("perl", "ruby", "node", "osascript"), "-[lnp]*e"),
     **dict.fromkeys(("pwsh", "powershell"), "(?i)-(c|command|e|enc|encodedcommand)"),
     "cmd": "(?i)/[ck]",
 }
-_FROM_INPUT = Word("(paths from input)")
+_SHELL_OF = {"<sh>": Shell.BASH, "<bash>": Shell.BASH, "<zsh>": Shell.ZSH}
+_FROM_INPUT = Word(ANY, "(its input)")
 
 
-def program_name(word: Word) -> str:
-    name = re.split(r"[/\\]", word.text[-200:])[-1].lower().removesuffix(".exe")
-    return "mkfs" if name.startswith("mkfs.") else name
-
-
-def read_call(found: Findings, words: Sequence[Word], line: int) -> list[str]:
-    """Records the call, and returns any shell code that it hands to a shell."""
+def read_call(
+    found: Findings, words: Sequence[Word], line: int, *, windows: bool = False
+) -> list[tuple[Shell, str]]:
+    """Records the call and those that it makes, and returns any code that it hands to a Unix shell."""
     code = []
-    calls = [(words, 0)]
+    calls = [(words, 0)] if words else []
     while calls:
         words, depth = calls.pop()
-        if depth > _DEEPEST:
-            found.complete = False
-        elif words:
-            name, arguments = program_name(words[0]), words[1:]
-            found.effects.append(Effect("command", name, line, needs_administrator=name in ("sudo", "doas")))
-            calls += ((inner, depth + 1) for inner in _inner_calls(name, arguments))
-            _read_effects(found, name, arguments, line)
-            if given := _code_given(name, arguments):
-                found.evaluate(
-                    name if name == "eval" else f"{name} {given[0].text}", given[name != "eval" :], line
-                )
-                if name in (*SHELLS, "su", "eval"):
-                    code.append(" ".join(word.text for word in given[name != "eval" :]))
+        name, is_installed = _program(words[0], windows)
+        fit, inner = _fit(name, words[1:], windows) if is_installed and depth < _DEEPEST else (Fit(), [])
+        shown = name if is_exact(name) else words[0].written
+        found.effects.append(Effect("command", shown, line, needs_administrator=name in ("sudo", "doas")))
+        if not fit.fits:
+            if not _note_code(found, words, line):
+                found.doubt(_describe(words, fit.reached + 1), line, name)
+            continue
+        calls += ((each, depth + 1) for each in inner if each)
+        if hosts := [word for role, word in fit.roles if role in ("<host>", "<peer>", "<url>")]:
+            found.contact(name, hosts, line)
+        code += [(_SHELL_OF[role], word.text) for role, word in fit.roles if role in _SHELL_OF]
     return code
 
 
-def operands(arguments: Sequence[Word], valued: str = "") -> list[Word]:
-    options = valued.split()
-    return [
-        word
-        for before, word in pairwise([Word(""), *arguments])
-        if not word.text.startswith("-") and before.text not in options
+def _program(word: Word, windows: bool) -> tuple[str, bool]:
+    """Its name, and whether it is the system's own program of that name."""
+    if windows:
+        folder, separator, name = word.text.lower().replace("/", "\\").rpartition("\\")
+        return name.removesuffix(".exe"), not separator or bool(_WINDOWS_FOLDER.fullmatch(folder))
+    folder, separator, name = word.text.rpartition("/")
+    return name, not separator or bool(UNIX_FOLDER.fullmatch(folder))
+
+
+def _fit(name: str, arguments: Sequence[Word], windows: bool) -> tuple[Fit, list[Sequence[Word]]]:
+    """How the call fits what is known, and the calls that it makes in turn."""
+    inner: list[Sequence[Word]] = []
+    if windows:
+        if name == "cmd":
+            return _fit_cmd(arguments)
+        arguments = [replace(word, text=re.sub("^/", "-", word.text.lower())) for word in arguments]
+    elif name == "printf" and len(arguments) == 1:
+        # Its one option, -v, does nothing without a format after it.
+        return Fit(fits=True), []
+    elif name == "find":
+        arguments, inner = _without_commands(arguments)
+    fit = best_fit((WINDOWS if windows else UNIX).get(name, ()), arguments, windows=windows)
+    if name == "xargs" and fit.inner:
+        return fit, [_with_input(arguments[: fit.reached], fit.inner)]
+    return fit, [*inner, fit.inner]
+
+
+def _fit_cmd(arguments: Sequence[Word]) -> tuple[Fit, list[Sequence[Word]]]:
+    text = " ".join(word.text for word in arguments)
+    # Only one command, with nothing that cmd itself would expand, quote or redirect.
+    if not re.fullmatch(r"(?i)/c [\w /\\:.*-]+", text):
+        return Fit(), []
+    return Fit(fits=True), [[Word(part, part) for part in text.split()[1:]]]
+
+
+def _without_commands(arguments: Sequence[Word]) -> tuple[list[Word], list[Sequence[Word]]]:
+    """The arguments of `find` itself, and the commands that it runs."""
+    own: list[Word] = []
+    calls: list[Sequence[Word]] = []
+    call: list[Word] | None = None
+    for before, word in pairwise([Word(""), *arguments]):
+        if call is None:
+            own.append(word)
+            call = [] if word.text in ("-exec", "-execdir") else None
+        elif word.text == ";" or (word.text == "+" and before.text == "{}"):
+            calls.append(call)
+            call = None
+        else:
+            path = replace(word, text=word.text.replace("{}", f"./{ANY}" if word.text == "{}" else ANY))
+            call += [path, path] if word.text == "{}" and call else [path]
+            # An unknown argument could be the semicolon, which would hand this one to find.
+            if before.text.startswith(ANY) and word.text.startswith(("-", ANY)):
+                own.append(word)
+    return own, [*calls, call or []]
+
+
+def _with_input(options: Sequence[Word], command: Sequence[Word]) -> list[Word]:
+    """The command as xargs runs it."""
+    texts = [word.text for word in options]
+    marks = [
+        after if text == "-I" else text[2:] for text, after in pairwise([*texts, ""]) if text[:2] == "-I"
     ]
+    if not marks and not any("I" in text for text in texts):
+        return [*command, _FROM_INPUT, _FROM_INPUT]
+    if len(marks) != 1 or not is_exact(marks[0]):
+        return [_FROM_INPUT]
+    return [*(replace(word, text=word.text.replace(marks[0], ANY)) for word in command), _FROM_INPUT]
 
 
-def _values(arguments: Sequence[Word], option: str) -> list[Word]:
-    return [word for before, word in pairwise(arguments) if re.fullmatch(option, before.text[:40])]
-
-
-def _code_given(name: str, arguments: Sequence[Word]) -> Sequence[Word]:
-    if name == "eval":
-        return arguments
-    for index, word in enumerate(arguments if name in _CODE_OPTION else ()):
-        if re.fullmatch(_CODE_OPTION[name], word.text[:40]):
+def _note_code(found: Findings, words: Sequence[Word], line: int) -> bool:
+    """Records the code that the call gives to an interpreter, if it does."""
+    interpreter = ""
+    for index, word in enumerate(words):
+        name = re.split(r"[/\\]", word.text[-200:])[-1].lower().removesuffix(".exe")
+        if name == "eval" and index < 2:
+            found.evaluate(name, names_in(words), line)
+            return True
+        if interpreter and re.fullmatch(_CODE_OPTION[interpreter], word.text[:40]):
             # A Unix shell takes what follows its code as data. PowerShell and cmd take all of it as code.
-            return (
-                arguments[index:] if name in ("cmd", "pwsh", "powershell") else arguments[index : index + 2]
-            )
-    return ()
+            end = None if interpreter in ("cmd", "pwsh", "powershell") else index + 2
+            found.evaluate(f"{interpreter} {word.text}", names_in(words[index:end]), line)
+            return _program(words[0], False)[0] == interpreter
+        interpreter = name if name in _CODE_OPTION else interpreter
+    return False
 
 
-def _inner_calls(name: str, arguments: Sequence[Word]) -> list[Sequence[Word]]:
-    if name == "find":
-        calls: list[list[Word]] = []
-        inside = False
-        for word in arguments:
-            if word.text in (";", "+"):
-                inside = False
-            elif inside:
-                calls[-1].append(arguments[0] if word.text == "{}" else word)
-            elif inside := word.text in ("-exec", "-execdir", "-ok"):
-                calls.append([])
-        return list(calls)
-    if name == "cmd":
-        given = _code_given(name, arguments)[1:]
-        return [[Word(part) for part in given[0].text.split()] if len(given) == 1 else given]
-    if name == "launchctl" and arguments and arguments[0].text == "asuser":
-        return [arguments[2:]]
-    if name not in WRAPPERS or (
-        name in ("command", "sudo") and arguments and arguments[0].text in ("-v", "-V", "-l")
-    ):
-        return []
-    valued, skipped = WRAPPERS[name]
-    index = 0
-    while index < len(arguments) and re.match(r"-|\w+=", arguments[index].text):
-        index += 2 if arguments[index].text in valued.split() else 1
-    inner = arguments[index + skipped :]
-    return [[*inner, _FROM_INPUT] if name == "xargs" and inner else inner]
-
-
-def _read_effects(found: Findings, name: str, arguments: Sequence[Word], line: int) -> None:
-    text = " ".join(word.text for word in arguments)[:_ARGUMENTS_READ]
-    if re.search(r"(^| )(--help|--version|--dry-run|--simulate|/\?)( |$)", text):
-        return
-    if rule := next((rule for rule in RULES.get(name, ()) if rule.arguments.search(text)), None):
-        targets = operands(arguments, "-s") if name == "kill" else []
-        target = targets[0] if len(targets) == 1 else None
-        found.effects.append(
-            Effect(rule.kind, f"{name} {text}".strip(), line, rule.risk, rule.needs_administrator, target)
-        )
-    if name in NETWORK_PROGRAMS:
-        valued, hosts = NETWORK_PROGRAMS[name]
-        found.contact(name, operands(arguments, valued)[hosts], line)
-    elif name == "openssl" and (servers := _values(arguments, "-connect")):
-        found.contact(name, servers, line)
-    elif name in ("scp", "rsync") and (remote := [word for word in operands(arguments) if ":" in word.text]):
-        found.contact(
-            name,
-            [Word(word.text, word.names * ("$" in word.text.partition(":")[0])) for word in remote],
-            line,
-        )
-    if name in FILE_PROGRAMS:
-        kind, valued, which = FILE_PROGRAMS[name]
-        paths = [word for word in operands(arguments, valued) if not re.fullmatch("/[a-zA-Z]", word.text)]
-        found.change_files(kind, name, paths[which], line)
-    elif name == "find" and any(word.text == "-delete" for word in arguments):
-        found.change_files("delete", "find -delete", operands(arguments)[:1] or [Word(".")], line)
-    else:
-        found.change_files("write", name, _written(name, arguments, text), line)
-
-
-def _written(name: str, arguments: Sequence[Word], text: str) -> Sequence[Word]:
-    here = [Word(".")]
-    if name in ("sed", "perl") and any(re.match(r"-[nprsEl]*i|--in-place", word.text) for word in arguments):
-        return operands(arguments)[-1:]
-    if name == "dd":
-        return [Word(word.text[3:], word.names) for word in arguments if word.text.startswith("of=")]
-    if name == "curl":
-        return _values(arguments, "-[sSfLk]*o|--output") + here * bool(re.search(r"(^| )-[sSfLk]*O", text))
-    if name == "wget" and not re.search(r"--spider|O ?-|O/dev/null|document=(-|/dev/null)", text):
-        return _values(arguments, "-q?O|-P") or here
-    if name == "sort":
-        return _values(arguments, "-o")
-    if (
-        name == "tar"
-        and re.match(r"-?[zjJv]*x|--extract", text)
-        and not re.match(r"\S*O|.*--to-stdout", text)
-    ):
-        return _values(arguments, "-C") or here
-    if name == "tar" and re.match(r"-?[zjJv]*c", text):
-        return _values(arguments, "-?[czjJvp]*f")
-    if name == "unzip" and not re.match("-q*[lptvZ]", text):
-        return _values(arguments, "-d") or here
-    return ()
+def _describe(words: Sequence[Word], culprit: int) -> str:
+    """The call as it is written, shortened so that the argument that is not known stays in view."""
+    written = [" ".join(word.written.split()) for word in words[: culprit + 20]]
+    # One word of the source may have become several arguments.
+    text = " ".join(each for before, each in pairwise(["", *written]) if each != before)
+    if culprit < len(words) and len(" ".join(written[: culprit + 1])) > _SHOWN:
+        return " ".join([written[0], *["…"] * (culprit > 1), *written[culprit : culprit + 2]])
+    return text

@@ -1,240 +1,185 @@
-"""Reads a Python tool's syntax tree. Nothing of it is run or imported."""
+"""Holds each import, name and attribute in a Python tool against what is known to read.
+
+Every mention counts, and not only a call, so a function that is passed around has been checked where it was named.
+"""
 
 import ast
+import builtins
 import re
-import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import socket
+from collections.abc import Mapping, Sequence
+from itertools import product
+from math import prod
+from pathlib import Path
 
-from sealrun_server.catalog.review.bash_reader import read_bash
-from sealrun_server.catalog.review.findings import SCRATCH, Effect, Findings, Word, names_in
-from sealrun_shared import limits
-from sealrun_shared.text import quoted, visible
-from sealrun_shared.tool import Parameter, Risk
+from sealrun_server.catalog.review.bash_reader import read_code
+from sealrun_server.catalog.review.findings import Findings, Word, is_scratch, leaves_no_trace
+from sealrun_server.catalog.review.programs import read_call
+from sealrun_server.catalog.review.python_values import Expressions
+from sealrun_server.catalog.review.tables import read_table
+from sealrun_server.catalog.review.values import ANY, MOST_ALTERNATIVES, is_exact
+from sealrun_shared.dependencies import pins_of
+from sealrun_shared.tool import Script
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-_COMMANDS_READ = 500
-_CLIENT = r"(requests|httpx\d?|aiohttp|urllib3)\b.*"
-_EVALUATES = re.compile(
-    r"(builtins\.)?(eval|exec|__import__)|importlib\.import_module|(pickle|marshal)\.loads?"
-)
+_MEMBERS = {name: set(members.split()) for names, members, _ in read_table("python.txt") for name in names}
+_ATTRIBUTES = _MEMBERS.pop("<attributes>")
+_MODULES = {*_MEMBERS, "urllib", "urllib.request", "importlib"} - {"builtins", "os.environ"}
+# The packages in the table, and those that they need. A package can run code as soon as it is installed.
+_PACKAGES = "httpx httpcore h11 anyio sniffio typing-extensions requests urllib3 charset-normalizer certifi idna psutil pyyaml"
+# A script's own class may not lend its name to one of these, which the objects within its reach have.
+_FOREIGN = {*dir(Path), *dir(socket.socket), "kill", "terminate", "suspend", "resume", "nice", "send_signal"}
+_EVALUATES = re.compile(r"builtins\.(eval|exec|__import__)|importlib\.import_module|(pickle|marshal)\.loads?")
 _SHELL = re.compile(r"os\.(system|popen)|subprocess\.get(status)?output|asyncio\.create_subprocess_shell")
 _PROGRAM = re.compile(r"subprocess\.(run|call|check_call|check_output|Popen)")
-_DELETES = re.compile(r"os\.(remove|removedirs|unlink|rmdir)|shutil\.rmtree")
-_WRITES = re.compile(r"os\.(mkdir|makedirs|chmod|chown|truncate|utime|rename|replace)|shutil\.(chown|move)")
-_WRITES_SECOND = re.compile(r"os\.(sym)?link|shutil\.(copy(2|file|tree)?|unpack_archive)")
-_PATH_WRITES = re.compile(r"write_(text|bytes)|mkdir|touch|chmod|rename|(sym|hard)link_to")
-_OPENS = re.compile(r"((builtins|io|codecs|gzip|bz2|lzma|tarfile)\.)?open|zipfile\.ZipFile")
-_CONTACTS = re.compile(
-    rf"{_CLIENT}\.(get|head|options|post|put|patch|delete|request|stream)"
-    r"|urllib\.request\.(urlopen|urlretrieve)|socket\.create_connection|http\.client\.HTTPS?Connection|smtplib\.SMTP\w*"
+_PROGRAM_OPTIONS = (
+    "capture_output text check timeout stdout stderr stdin input encoding errors shell cwd universal_newlines"
 )
-_CHANGING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
+_FETCHES = re.compile(r"(requests|httpx)\.(get|head)|urllib\.request\.(urlopen|Request)")
+_FETCH_OPTIONS = "params headers timeout auth verify context allow_redirects follow_redirects"
+_REMOVES = ("os.remove", "os.unlink", "os.rmdir", "shutil.rmtree")
 
 
-def read_python(found: Findings, source: str, parameters: Sequence[Parameter]) -> list[str]:
-    """Records what the script does, and returns the faults that only an edit can mend."""
+def read_python(
+    found: Findings, script: Script, tree: ast.Module, given: Mapping[str, Sequence[str]]
+) -> None:
+    for pin in pins_of(script.lock).splitlines():
+        name = re.sub(r"[-_.]+", "-", pin.partition("==")[0].lower())
+        if name not in _PACKAGES.split():
+            found.doubt(f"the dependency {name}", 1)
     try:
-        tree = ast.parse(source, "script.py", feature_version=limits.OLDEST_PYTHON)
-        # Only the compiler finds such faults as a `return` outside a function.
-        compile(source, "script.py", "exec", dont_inherit=True)
-    except SyntaxError as error:
-        cause = visible(error.msg[:200])
-        return [
-            f"Line {error.lineno or 1}: Python cannot parse the script (syntax error): {cause}. Correct it."
-        ]
-    except (RecursionError, MemoryError, ValueError):
-        return ["Python cannot parse the script: it is nested too deeply. Simplify it."]
-    entries = [node for node in tree.body if isinstance(node, _Function) and node.name == "execute"]
-    if not entries:
-        return ["The script has no function named execute. Define one at its top level."]
-    try:
-        _Reader(found, tree, entries[-1], parameters).read()
+        _Reader(found, tree, given).visit(tree)
     except RecursionError:
-        found.complete = False
-    return list(_misfits(entries[-1], parameters))
+        found.unread = "it is too deeply nested"
 
 
-def _misfits(execute: _Function, parameters: Sequence[Parameter]) -> Iterator[str]:
-    own, where = execute.args, f"Line {execute.lineno}"
-    by_name = {each.arg for each in (*own.args, *own.kwonlyargs)}
-    declared = {parameter.name: parameter for parameter in parameters}
-    for name in declared:
-        if name not in by_name and not own.kwarg:
-            yield f"{where}: execute takes no keyword '{name}'. Add it there, or remove the parameter."
-    positional = [*own.posonlyargs, *own.args]
-    needed = positional[: len(positional) - len(own.defaults)]
-    needed += [each for each, default in zip(own.kwonlyargs, own.kw_defaults, strict=True) if default is None]
-    for each in needed:
-        given = declared.get(each.arg)
-        if each.arg not in by_name:
-            yield f"{where}: execute takes {quoted(each.arg)} only by position. Remove the / after it."
-        elif given is None:
-            yield f"{where}: execute needs {quoted(each.arg)}. Declare it as a parameter, or give it a default."
-        elif not (given.required or given.fixed or given.default is not None):
-            yield (
-                f"{where}: execute needs '{given.name}', but a caller may leave it out. "
-                "Make it required, or give it a default."
-            )
+class _Reader(ast.NodeVisitor):
+    def __init__(self, found: Findings, tree: ast.Module, given: Mapping[str, Sequence[str]]) -> None:
+        self.found = found
+        self.expressions = Expressions(found, tree, given)
+        self.own_attributes = self.expressions.own_attributes - _FOREIGN
 
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            self._check_import(alias.name, alias.asname or alias.name.partition(".")[0], node)
 
-class _Reader:
-    def __init__(
-        self, found: Findings, tree: ast.Module, execute: _Function, parameters: Sequence[Parameter]
-    ) -> None:
-        self._found = found
-        self._nodes = list(ast.walk(tree))
-        self._rest = execute.args.kwarg.arg if execute.args.kwarg else None
-        self._commands = 0
-        # What a name stands for: an import, or the call that made it, such as httpx.Client.
-        self._origins: dict[str, str] = {}
-        if self._rest:
-            found.assign(self._rest, [Word("$", tuple(parameter.name for parameter in parameters))])
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        for alias in node.names:
+            self._check_import("." * node.level + (node.module or ""), alias.asname or alias.name, node)
 
-    def read(self) -> None:
-        for node in self._nodes:
-            if isinstance(node, ast.Import):
-                self._origins |= {each.asname: each.name for each in node.names if each.asname}
-            elif isinstance(node, ast.ImportFrom):
-                self._origins |= {
-                    each.asname or each.name: f"{node.module}.{each.name}" for each in node.names
-                }
-        for node in self._nodes:
-            match node:
-                case ast.Assign(targets, value):
-                    self._assign(targets, value)
-                case (
-                    ast.AnnAssign(target=target, value=ast.expr() as value)
-                    | ast.AugAssign(target=target, value=value)
-                    | ast.NamedExpr(target, value)
-                    | ast.For(target=target, iter=value)
-                    | ast.comprehension(target=target, iter=value)
-                    | ast.withitem(value, ast.expr() as target)
-                ):
-                    self._assign([target], value)
-        for node in self._nodes:
-            if isinstance(node, ast.Call):
-                self._call(node)
+    def _check_import(self, module: str, name: str, node: ast.stmt) -> None:
+        if module not in _MODULES or name == "*" or name in self.expressions.ambiguous:
+            self.found.doubt(ast.unparse(node), node.lineno)
 
-    def _assign(self, targets: Sequence[ast.expr], value: ast.expr) -> None:
-        word, origin = self._word(value), self._dotted(value)
-        for name in (
-            each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
-        ):
-            self._found.assign(name, [word])
-            if re.fullmatch(rf"{_CLIENT}(Client|Session|Manager)", origin):
-                self._origins[name] = origin
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Load):
+            self._check_origin(node)
 
-    def _call(self, call: ast.Call) -> None:
-        name, line, found = self._dotted(call.func), call.lineno, self._found
-        first = [self._word(each) for each in (call.args or [each.value for each in call.keywords])[:1]]
-        if _EVALUATES.fullmatch(name):
-            found.evaluate(name, first, line)
-        elif _SHELL.fullmatch(name) or _PROGRAM.fullmatch(name):
-            self._command(name, call, first)
-        elif _DELETES.fullmatch(name):
-            found.change_files("delete", name, first, line)
-        elif _WRITES.fullmatch(name) or (_OPENS.fullmatch(name) and self._writes(call, 1)):
-            found.change_files("write", name, first, line)
-        elif _WRITES_SECOND.fullmatch(name):
-            found.change_files("write", name, [self._argument(call, 1, "dst")], line)
-        elif name in ("os.kill", "os.killpg"):
-            found.effects.append(Effect("system", name, line, Risk.MEDIUM))
-        elif _CONTACTS.fullmatch(name) or name == "urllib.request.Request":
-            self._request(name, call)
-        elif isinstance(call.func, ast.Attribute):
-            method = call.func.attr
-            if method in ("unlink", "rmdir"):
-                found.change_files("delete", method, [self._word(call.func.value)], line)
-            elif _PATH_WRITES.fullmatch(method) or (method == "open" and self._writes(call, 0)):
-                found.change_files("write", method, [self._word(call.func.value)], line)
-
-    def _writes(self, call: ast.Call, mode_position: int) -> bool:
-        return bool(
-            re.fullmatch(r"[rbt]*[wax+][bt+]*(:\w*)?", self._argument(call, mode_position, "mode").text)
-        )
-
-    def _request(self, name: str, call: ast.Call) -> None:
-        method = name.rpartition(".")[2]
-        names_method = method in ("request", "stream")
-        url = self._argument(call, int(names_method), "url")
-        self._found.contact(name, [url], call.lineno)
-        if names_method or method == "Request":
-            method = self._argument(call, 0 if names_method else 5, "method").text
-        if name.startswith("urllib.") and not method.isupper() and self._argument(call, 1, "data").text:
-            method = "POST"
-        if method.upper() in _CHANGING_METHODS:
-            self._found.effects.append(
-                Effect("network", f"{method.upper()} {url.text[:200]}", call.lineno, Risk.LOW)
-            )
-
-    def _command(self, name: str, call: ast.Call, first: list[Word]) -> None:
-        """What another program does is for the Bash reader to say."""
-        self._commands += 1
-        if self._commands > _COMMANDS_READ:
-            self._found.complete = False
-            return
-        if call.args and isinstance(call.args[0], ast.List | ast.Tuple):
-            words = [self._word(each) for each in call.args[0].elts]
-            text = " ".join(map(_in_bash, words))
-            if words and words[0].text.startswith("$"):
-                self._found.evaluate(name, words[:1], call.lineno)
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        if not isinstance(node.ctx, ast.Load):
+            is_own = isinstance(node.value, ast.Name) and node.value.id == "self"
+            if not is_own or node.attr not in self.own_attributes | {"name"}:
+                self.found.doubt(f"setting .{node.attr}", node.lineno)
+        elif self._is_member(node):
+            self._check_origin(node)
         else:
-            if names_in(first):
-                self._found.evaluate(name, first, call.lineno)
-            text = "".join(word.text for word in first)
-        inner = Findings()
-        read_bash(inner, text)
-        self._found.effects += [replace(each, line=call.lineno) for each in inner.effects]
-        self._found.sinks += [replace(each, line=call.lineno) for each in inner.sinks]
-        self._found.complete &= inner.complete
+            if node.attr not in _ATTRIBUTES and node.attr not in self.own_attributes:
+                self.found.doubt(f".{node.attr}", node.lineno, node.attr)
+            self.visit(node.value)
 
-    def _argument(self, call: ast.Call, position: int, keyword: str) -> Word:
+    def visit_Subscript(self, node: ast.Subscript) -> None:
+        if not isinstance(node.ctx, ast.Load) or self.expressions.origin(node.value) != "os.environ":
+            self.visit(node.value)
+        self.visit(node.slice)
+
+    def visit_MatchClass(self, node: ast.MatchClass) -> None:
+        for attribute in set(node.kwd_attrs) - _ATTRIBUTES - self.own_attributes:
+            self.found.doubt(f".{attribute}", node.lineno, attribute)
+        self.generic_visit(node)
+
+    def _is_member(self, node: ast.Attribute) -> bool:
+        """Whether it is taken straight from a module, and not from an object that is known to be in one."""
+        owner = self.expressions.origin(node.value)
+        return bool(owner) and not _is_listed(owner)
+
+    def _check_origin(self, node: ast.Name | ast.Attribute) -> None:
+        origin = self.expressions.origin(node)
+        if origin and not _is_listed(origin):
+            self.found.doubt(origin.removeprefix("builtins."), node.lineno, origin.rpartition(".")[2])
+
+    def visit_Call(self, node: ast.Call) -> None:
+        is_spelled_out = all(each.arg for each in node.keywords) and not any(
+            isinstance(each, ast.Starred) for each in node.args
+        )
+        if not (self._call_reads(node) and is_spelled_out):
+            self.visit(node.func)
+        elif isinstance(node.func, ast.Attribute) and not self._is_member(node.func):
+            self.visit(node.func.value)
+        for argument in (*node.args, *node.keywords):
+            self.visit(argument)
+
+    def _call_reads(self, call: ast.Call) -> bool:
+        """For the functions that only read with certain arguments. True also if a doubt has been recorded."""
+        name, first = self.expressions.origin(call.func), self._argument(call, 0, "file")
+        options = {each.arg or "" for each in call.keywords}
+        if _EVALUATES.fullmatch(name):
+            names = [each for word in first for each in word.names]
+            self.found.evaluate(name.removeprefix("builtins."), names, call.lineno)
+            return True
+        if _SHELL.fullmatch(name) or _PROGRAM.fullmatch(name):
+            return bool(call.args) and self._run(name, call) and options <= set(_PROGRAM_OPTIONS.split())
+        if _FETCHES.fullmatch(name):
+            self.found.contact(name, self._argument(call, 0, "url"), call.lineno)
+            return len(call.args) == 1 and options <= set(_FETCH_OPTIONS.split())
+        if name in ("builtins.open", "io.open"):
+            is_scratch_file = bool(first) and all(leaves_no_trace(each.text) for each in first)
+            return "opener" not in options and (is_scratch_file or self._opens_to_read(call, 1))
+        if name in _REMOVES:
+            return not options and all(is_scratch(each.text) for each in first)
+        if name or not isinstance(call.func, ast.Attribute):
+            return False
+        # A path's replace and copy take one place to write to. A text's and a list's do not.
+        match call.func.attr:
+            case "replace":
+                return len(call.args) != 1 and "target" not in options
+            case "copy":
+                return not call.args and not options
+        return call.func.attr == "open" and self._opens_to_read(call, 0)
+
+    def _opens_to_read(self, call: ast.Call, mode_position: int) -> bool:
+        return all(re.fullmatch("[rbt]+", mode.text) for mode in self._argument(call, mode_position, "mode"))
+
+    def _run(self, name: str, call: ast.Call) -> bool:
+        command, line = call.args[0], call.lineno
+        in_shell = _SHELL.fullmatch(name) or any(each.arg == "shell" for each in call.keywords)
+        if isinstance(command, ast.List | ast.Tuple) and not in_shell:
+            choices = [self._arguments(each) for each in command.elts]
+            if choices[1000:] or prod(map(len, choices)) > MOST_ALTERNATIVES:
+                return False
+            for chosen in product(*choices):
+                for shell, code in read_call(self.found, [word for each in chosen for word in each], line):
+                    read_code(self.found, code, shell, line)
+            return len(call.args) == 1
+        for word in self.expressions.words(command):
+            if not is_exact(word.text):
+                self.found.evaluate(name, word.names, line)
+            elif in_shell:
+                for shell, code in read_call(self.found, [Word("sh", "sh"), Word("-c", "-c"), word], line):
+                    read_code(self.found, code, shell, line)
+            else:
+                read_call(self.found, [word], line)
+        return len(call.args) == 1
+
+    def _arguments(self, element: ast.expr) -> list[list[Word]]:
+        words = self.expressions.words(element)
+        return [[word, Word(ANY)] if isinstance(element, ast.Starred) else [word] for word in words]
+
+    def _argument(self, call: ast.Call, position: int, keyword: str) -> list[Word]:
         given = [*call.args[position : position + 1], *(k.value for k in call.keywords if k.arg == keyword)]
-        return self._word(given[0]) if given else Word("")
-
-    def _dotted(self, node: ast.expr) -> str:
-        match node:
-            case ast.Name(name):
-                return self._origins.get(name, name)
-            case ast.Attribute(value, attribute):
-                return f"{self._dotted(value)}.{attribute}"
-            case ast.Call(function):
-                return self._dotted(function)
-        return ""
-
-    def _word(self, node: ast.AST) -> Word:
-        match node:
-            case ast.Constant(value):
-                return Word(value if isinstance(value, str) else "" if value is None else "0")
-            case ast.Name(name):
-                return Word(f"${name}", (name,))
-            case ast.Subscript(ast.Name(rest), ast.Constant(str(name))) | ast.Call(
-                ast.Attribute(ast.Name(rest), "get"), [ast.Constant(str(name)), *_]
-            ) if rest == self._rest:
-                return Word(f"${name}", (name,))
-            case ast.FormattedValue(value):
-                return self._word(value)
-            case ast.JoinedStr(values):
-                return self._joined("", values)
-            case ast.BinOp(left, ast.Add() | ast.Div() as operator, right):
-                return self._joined("/" if isinstance(operator, ast.Div) else "", [left, right])
-            case ast.Call(function, arguments):
-                name = self._dotted(function)
-                if name.startswith("tempfile."):
-                    return Word(SCRATCH)
-                if name in ("pathlib.Path", "os.path.join"):
-                    return self._joined("/", arguments)
-                if name in ("int", "float", "len", "shlex.quote", "shlex.join"):
-                    return Word("$_")
-        return Word("$_", tuple(dict.fromkeys(names_in(map(self._word, ast.iter_child_nodes(node))))))
-
-    def _joined(self, separator: str, nodes: Sequence[ast.expr]) -> Word:
-        words = [self._word(node) for node in nodes]
-        return Word(separator.join(word.text for word in words), names_in(words))
+        return self.expressions.words(given[0]) if given else []
 
 
-def _in_bash(word: Word) -> str:
-    if word.text.startswith("$"):
-        return '"' + ("".join(f"${{{name}}}" for name in word.names) or "$_") + '"'
-    return shlex.quote(word.text) + "".join(f'"${{{name}}}"' for name in word.names)
+def _is_listed(origin: str) -> bool:
+    module, _, member = origin.rpartition(".")
+    if module == "builtins" and isinstance(kind := getattr(builtins, member, None), type):
+        return issubclass(kind, BaseException) or member in _MEMBERS[module]
+    return member in _MEMBERS.get(module, ()) or origin == "builtins.__name__"

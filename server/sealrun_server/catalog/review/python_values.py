@@ -1,0 +1,165 @@
+"""What a Python tool's names stand for, and which texts its expressions may come to."""
+
+import ast
+import builtins
+from collections.abc import Mapping, Sequence
+
+from sealrun_server.catalog.review.findings import Findings, Word
+from sealrun_server.catalog.review.values import ANY, NUMBER, SCRATCH, Reference, Values, literal
+
+# These are in every script, without being in the module builtins.
+_GIVEN_NAMES = ("__builtins__", "help", "license", "exit", "quit")
+_WITHOUT_TEXT = ("builtins.int", "builtins.float", "builtins.len", "shlex.quote", "shlex.join")
+
+
+class Expressions:
+    """Scopes are not told apart: a name may hold whatever is bound to it anywhere."""
+
+    def __init__(self, found: Findings, tree: ast.Module, given: Mapping[str, Sequence[str]]) -> None:
+        self._found, self._values = found, Values()
+        self._imports: dict[str, str] = {}
+        self._spelled_out: set[ast.AST] = set()
+        # The name of execute's **arguments.
+        self._rest = ""
+        # The imported names that are also bound to something else.
+        self.ambiguous: set[str] = set()
+        self.own_attributes: set[str] = set()
+        nodes = list(ast.walk(tree))
+        for node in nodes:
+            self._note_import(node)
+        # If the script calls it too, its arguments need not be a caller's.
+        if not any(isinstance(node, ast.Name) and node.id == "execute" for node in nodes):
+            for node in tree.body:
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == "execute":
+                    self._note_parameters(node, given)
+        for node in nodes:
+            self._note_binding(node)
+
+    def origin(self, node: ast.expr) -> str:
+        """The dotted name of a module, a builtin or something in one. Empty for anything else."""
+        match node:
+            case ast.Name(name) if name in self._imports:
+                return self._imports[name]
+            case ast.Name(name) if hasattr(builtins, name) or name in _GIVEN_NAMES:
+                return f"builtins.{name}"
+            case ast.Attribute(value, attribute) if owner := self.origin(value):
+                return f"{owner}.{attribute}"
+        return ""
+
+    def words(self, node: ast.expr) -> list[Word]:
+        names = self._names(node)
+        written = str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
+        return [Word(text, written[:200], names) for text in self._values.texts(self._template(node))]
+
+    def _note_import(self, node: ast.AST) -> None:
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            if isinstance(node, ast.ImportFrom):
+                name, origin = alias.asname or alias.name, f"{node.module}.{alias.name}"
+            else:
+                package = alias.name.partition(".")[0]
+                name, origin = (alias.asname, alias.name) if alias.asname else (package, package)
+            # Where the import has not run, the name would be the builtin.
+            if self._imports.setdefault(name, origin) != origin or (hasattr(builtins, name) and alias.asname):
+                self.ambiguous.add(name)
+
+    def _note_parameters(
+        self, execute: ast.FunctionDef | ast.AsyncFunctionDef, given: Mapping[str, Sequence[str]]
+    ) -> None:
+        own = execute.args
+        if own.kwarg:
+            self._rest = own.kwarg.arg
+            self._found.flow(given, self._rest)
+        defaults = [*[None] * (len(own.args) - len(own.defaults)), *own.defaults, *own.kw_defaults]
+        for argument, default in zip([*own.args, *own.kwonlyargs], defaults, strict=False):
+            if argument.arg in given and not execute.decorator_list and not own.posonlyargs:
+                self._spelled_out.add(argument)
+                for template in [[text] for text in given[argument.arg]] + [self._template(default)] * bool(
+                    default
+                ):
+                    self._values.assign(argument.arg, template)
+
+    def _note_binding(self, node: ast.AST) -> None:
+        match node:
+            case ast.Assign(targets, value):
+                self._assign(targets, value, is_whole=True)
+            case ast.AnnAssign(target=target, value=ast.expr() as value) | ast.NamedExpr(target, value):
+                self._assign([target], value, is_whole=True)
+            case (
+                ast.AugAssign(target=target, value=value)
+                | ast.For(target=target, iter=value)
+                | ast.comprehension(target=target, iter=value)
+                | ast.withitem(value, ast.expr() as target)
+            ):
+                self._assign([target], value, is_whole=False)
+            case ast.Name(name, ast.Store()) | ast.arg(name):
+                self._bind(name, is_known=node in self._spelled_out)
+            case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)) | ast.ExceptHandler(name=str(name)):
+                self._bind(name, is_known=False)
+            case ast.Attribute(ast.Name("self"), attribute, ast.Store()):
+                self._note_attribute(attribute)
+            case ast.ClassDef(name=name, body=body):
+                self._bind(name, is_known=False)
+                for member in body:
+                    match member:
+                        case ast.FunctionDef(name=own) | ast.AnnAssign(target=ast.Name(own)):
+                            self._note_attribute(own)
+
+    def _note_attribute(self, name: str) -> None:
+        # Those with an underscore, and those of frames and generators, lead to the whole interpreter.
+        if not name.startswith(("__", "f_", "gi_", "cr_", "ag_", "tb_")):
+            self.own_attributes.add(name)
+
+    def _bind(self, name: str, *, is_known: bool) -> None:
+        if name in self._imports:
+            self.ambiguous.add(name)
+        if not is_known:
+            self._values.assign(name, [ANY])
+
+    def _assign(self, targets: Sequence[ast.expr], value: ast.expr, *, is_whole: bool) -> None:
+        names = self._names(value)
+        for target in targets:
+            if is_whole and isinstance(target, ast.Name):
+                self._spelled_out.add(target)
+                self._values.assign(target.id, self._template(value))
+            for each in ast.walk(target):
+                if isinstance(each, ast.Name):
+                    self._found.flow(names, each.id)
+
+    def _template(self, node: ast.expr | None) -> list[str | Reference]:
+        match node:
+            case ast.Constant(str(text)):
+                return [literal(text)]
+            case ast.Name(name):
+                return [Reference(name)]
+            case ast.JoinedStr(values):
+                return [part for value in values for part in self._template(value)]
+            case ast.FormattedValue(value, -1, None):
+                return self._template(value)
+            case ast.BinOp(left, ast.Add(), right):
+                return [*self._template(left), *self._template(right)]
+            case ast.Call(function, arguments, []):
+                match self.origin(function), arguments:
+                    case "tempfile.mkdtemp", []:
+                        return [SCRATCH]
+                    case "builtins.int", _:
+                        return [NUMBER]
+                    case "builtins.str", [value]:
+                        return self._template(value)
+        return [ANY]
+
+    def _names(self, root: ast.AST) -> tuple[str, ...]:
+        """The variables whose text may be in the value."""
+        names, pending = [], [root]
+        while pending:
+            match node := pending.pop():
+                case ast.Name(name):
+                    names.append(name)
+                case ast.Subscript(ast.Name(rest), ast.Constant(str(name))) | ast.Call(
+                    ast.Attribute(ast.Name(rest), "get"), [ast.Constant(str(name)), *_]
+                ) if rest == self._rest:
+                    names.append(name)
+                case ast.Call(function) if self.origin(function) in _WITHOUT_TEXT:
+                    pass
+                case _:
+                    pending += ast.iter_child_nodes(node)
+        return tuple(dict.fromkeys(names))
