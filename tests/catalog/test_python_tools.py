@@ -110,31 +110,74 @@ def test_an_optional_parameter_needs_a_default_on_one_side():
 
 _IMPORTS = (
     "import os, subprocess, tempfile, httpx as h\nfrom pathlib import Path\nfrom shutil import rmtree\n"
+    "from urllib.request import urlopen\n"
 )
 
 
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("rmtree(text)", "appears to change"),
-        ("open('/etc/motd', mode='a')", "appears to change"),
-        ("(Path('/srv') / text).write_text('x')", "appears to change"),
-        ("subprocess.run(['systemctl', 'restart', text])", "appears to change"),
-        ("client = h.Client(); client.post('https://example.com/a')", "appears to change"),
+        ("rmtree(text)", "'shutil.rmtree' appears to change"),
+        ("open('/etc/motd', mode='a')", "'open' appears to change"),
+        ("(Path('/srv') / text).write_text('x')", "'.write_text' appears to change"),
+        ("subprocess.run(['systemctl', 'restart', text])", "'systemctl restart text' appears to change"),
+        ("subprocess.run('nginx -s reload', shell=True)", "'nginx -s reload' is not known"),
+        ("subprocess.run(['find', text])", "'find text' is not known"),
+        ("subprocess.run(['ls'], env={'LD_PRELOAD': 'a'})", "'subprocess.run' is not known"),
+        ("h.post('https://example.com/a')", "'httpx.post' is not known"),
+        ("urlopen('https://example.com/a', b'')", "'urllib.request.urlopen' is not known"),
+        ("import boto3", "'import boto3' is not known"),
+        ("from json import loads as eval", "'from json import loads as eval' is not known"),
+        ("list(map(os.remove, ['a']))", "'os.remove' appears to change"),
+        ("run = subprocess.run", "'subprocess.run' is not known"),
+        ("system = os", "'os' is not known"),
+        ("getattr(Path('a'), 'unlink')()", "'getattr' is not known"),
+        ("Path('a').replace('b')", "'.replace' is not known"),
+        ("Path('a').open(*['w'])", "'.open' appears to change"),
+        ("os.environ['PATH'] = '.'", "'os.environ' is not known"),
+        ("Path('a').mode = 1", "'setting .mode' is not known"),
+        ("().__class__", "'.__class__' is not known"),
+        ("exec('1')", "'exec' is not known"),
         ("h.get(f'https://{text}/a')", "contacts a host"),
         ("line = 'ls ' + text; os.system(line)", "can run any command"),
         ("subprocess.run(['bash', '-c', f'ls {text}'])", "can run any command"),
         ("eval(text)", "can run any command"),
-        ("open(text).read().replace('a', 'b')", None),
-        ("subprocess.run(['df', '-h', text])", None),
-        ("h.get(f'https://example.com/{text}')", None),
-        ("folder = tempfile.mkdtemp(); Path(folder, 'a').touch(); rmtree(folder)", None),
     ],
 )
-def test_what_a_read_only_tool_does_is_noticed(body, said):
+def test_what_is_not_known_to_read_is_named(body, said):
     found = review(f"{_IMPORTS}def execute(text):\n    {body}")
     assert found.blockers == []
-    assert [said in each and each.startswith("Line 5") for each in found.concerns] == ([True] if said else [])
+    assert found.concerns[0].startswith("Line 6") and said in found.concerns[0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "open(text).read().replace('a', 'b')",
+        "return [each.name for each in Path(text).iterdir() if each.stat().st_size]",
+        "subprocess.run(['df', '-h', text], capture_output=True, shell=False).stdout.splitlines()",
+        "subprocess.check_output('ps aux | sort -k3', shell=True)",
+        "h.get(f'https://example.com/{text}', timeout=5).json()",
+        "return os.environ['HOME'], os.path.exists(text)",
+        "folder = tempfile.mkdtemp(); open(f'{folder}/a', 'w').write(text); rmtree(folder)",
+    ],
+)
+def test_what_only_reads_is_clean(body):
+    found = review(f"{_IMPORTS}def execute(text):\n    {body}")
+    assert (found.blockers, found.concerns, found.changes) == ([], [], False)
+
+
+def test_a_class_of_its_own_lends_no_name_to_a_method_that_changes():
+    own = "from pathlib import Path\nclass A:\n    def tally(self): pass\n    def unlink(self): pass\n"
+    assert review(f"{own}def execute(text): A().tally()").concerns == []
+    assert "'.unlink'" in review(f"{own}def execute(text): Path(text).unlink()").concerns[0]
+
+
+@pytest.mark.parametrize(("package", "concerns"), [("PyYAML", 0), ("left-pad", 1)])
+def test_a_dependency_must_be_known_even_if_it_is_not_imported(package, concerns):
+    lock = f"{lock_heading([package])}\n{package}==1 {HASH}\n"
+    found = review("def execute(text): pass", dependencies=[package], lock=lock)
+    assert [package in each for each in found.concerns] == [True] * concerns
 
 
 def test_a_value_is_followed_through_keyword_arguments():

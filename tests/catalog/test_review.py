@@ -6,17 +6,18 @@ from sealrun_server.catalog.review.bash_reader import read_bash
 from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.findings import Findings
 from sealrun_server.catalog.review.powershell_parser import find_powershell, parse_scripts
-from sealrun_server.catalog.review.powershell_reader import read_powershell
 from sealrun_server.catalog.review.report import Touch
 from sealrun_shared.tool import Guidance, Parameter, Platform, Revision, Risk, Role, Script, Shell, ValueType
 from tests.support import needs
 
 BASH, PWSH = Shell.BASH, Shell.PWSH
 TEXT = {BASH: Parameter("text", position=1), PWSH: Parameter("text")}
+PARAM = {BASH: "", PWSH: "param($text) "}
 
 
 def tool(shell, source, *parameters, risk=Risk.READ_ONLY):
-    return Revision("a.b", Guidance(), Script(Platform.LINUX, shell, source), risk, parameters)
+    platform = Platform.WINDOWS if shell.is_powershell else Platform.LINUX
+    return Revision("a.b", Guidance(), Script(platform, shell, source), risk, parameters)
 
 
 def review(*arguments, **options):
@@ -32,68 +33,6 @@ def no_shells(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
 
 
-HARMLESS = cases(
-    BASH,
-    r"""
-    setsid sleep 5 >/dev/null 2>&1 & echo a >&2; echo b >/dev/stderr; frobnicate --all; sh -c 'exit 1'
-    echo 'rm -rf /' "reboot" # rm x⏎cat <<E⏎rm x⏎E
-    t=$(mktemp -d); trap 'rm -rf "$t"' EXIT; f="$t/a"; ls | tee "$f" > "${t}/b"; sed -i s/a/b/ "$f"
-    systemctl status restart; command -v reboot; kill -0 1; crontab -l; mount; defaults read a; rpm -qi a
-    [ "$text" -gt 0 ]; [[ $text == a && $# -gt 0 ]]; echo $((${#text} + 1)) ${a:-$text}
-    n=$(wc -l < "$text"); echo $((n + 1)); bash -c 'echo "$1"' _ "$text"
-    f() { local text=$1; echo $((text + $1)); }; f 2
-    sleep 9 & job=$!; kill -s TERM "$job"; t=$(umask 077; mktemp); rm "$t"
-    declare -A seen; seen[$text]=1; eval "ls $(printf %q "$text")"
-    u="https://example.com/$text"; curl -s -o /dev/null -H "A: $text" "$u"; wget -qO- example.com
-""",
-) + cases(
-    PWSH,
-    r"""
-    sh -c 'exit 1'; Start-Sleep 1; Set-StrictMode -Version 3; New-Object a; ls 2>&1 > $null; Frob-It
-    'Remove-Item a'; "a `" ; del b" <# del c #> # del d⏎@'⏎del e⏎'@⏎@"⏎" ; del f⏎"@
-    $t = New-TemporaryFile; 1 | Out-File $t.FullName; Remove-Item -Force $t
-    $t = [IO.Path]::GetTempFileName(); [IO.File]::WriteAllText($t, 'a'); del "$t"
-    @{ del = 1; kill = 2 }; switch ($text)⏎{ kill { 1 }⏎del { 2 } }
-    function Set-Row($a) { $a }; Set-Row 1; Remove-Item a -WhatIf; Remove-Item Env:A
-    sc.exe query a; reg query HKLM\a; schtasks /query; net start; ipconfig /all; Get-ItemProperty HKLM:\a
-    irm "https://example.com/$text" -Body $text; iex '$text'; iex "1 + $([int]$text)"
-""",
-)
-CHANGING = cases(
-    BASH,
-    r"""
-    sudo -u a env A=1 timeout -s 9 5 /bin/rm -f a
-    ls | xargs -n 1 rm
-    kill $! 1
-    find . -name a -delete
-    find . -exec chmod 600 {} \;
-    sed -i.bak s/a/b/ c
-    echo a >> "$text"
-    cat <<E > a⏎b⏎E
-    echo "$(systemctl --now disable a)"
-    launchctl asuser 501 defaults write a b c
-    bash -c "rm a"
-    t=$(mktemp); t=/etc/a; \rm "$t"
-    t=$(mktemp); mv "$t" /etc/a
-""",
-) + cases(
-    PWSH,
-    r"""
-    gci | ri
-    if ($a) { $b = Restart-Service spooler }
-    "a $(del b)"
-    'a' > b.txt
-    [System.IO.File]::Delete('a')
-    (Get-Process a).Kill()
-    Set-ItemProperty -Path HKLM:\a -Name b -Value 1
-    & "C:\Windows\System32\reg.exe" add HKLM\a
-    sc stop a
-    cmd /c "del /q a"
-    Start-Process msiexec.exe -ArgumentList '/i a.msi'
-    param($a) Clear-DnsClientCache
-    switch ($a) { b { kill 1 } }
-""",
-)
 INJECTED = cases(
     BASH,
     r"""
@@ -123,24 +62,16 @@ INJECTED = cases(
 )
 
 
-@pytest.mark.parametrize(("shell", "source"), HARMLESS)
-def test_reading_raises_no_alarm(no_shells, shell, source):
-    found = review(shell, source, TEXT[shell])
-    assert (found.concerns, found.changes, found.suggested_risk) == ([], False, Risk.READ_ONLY)
-
-
-@pytest.mark.parametrize(("shell", "source"), CHANGING)
-def test_a_change_is_a_concern_only_when_read_only(no_shells, shell, source):
-    found = review(shell, f"\n{source}", TEXT[shell])
-    assert found.changes
-    assert found.concerns[0].startswith("Line 2: ")
-    assert review(shell, source, TEXT[shell], risk=Risk.LOW).concerns == []
-
-
-@pytest.mark.parametrize(("shell", "source"), INJECTED)
-def test_free_text_as_code_is_a_concern_below_high(no_shells, shell, source):
-    assert "parameter 'text' reaches" in review(shell, source, TEXT[shell], risk=Risk.MEDIUM).concerns[0]
-    assert review(shell, source, TEXT[shell], risk=Risk.HIGH).concerns == []
+@pytest.mark.parametrize("shell", [BASH, pytest.param(PWSH, marks=needs.pwsh)])
+def test_free_text_as_code_is_a_concern_below_high(shell):
+    sources = [f"{PARAM[shell]}{source}" for each, source in INJECTED if each is shell]
+    medium = examine([tool(shell, source, TEXT[shell], risk=Risk.MEDIUM) for source in sources])
+    missed = [
+        s for s, found in zip(sources, medium, strict=True) if "'text' reaches" not in str(found.concerns)
+    ]
+    assert missed == []
+    high = examine([tool(shell, source, TEXT[shell], risk=Risk.HIGH) for source in sources])
+    assert [found.concerns for found in high if found.concerns] == []
 
 
 @pytest.mark.parametrize(
@@ -150,23 +81,39 @@ def test_free_text_as_code_is_a_concern_below_high(no_shells, shell, source):
     + [({"allowed": ("a",)}, False), ({"type": ValueType.INTEGER}, False), ({"type": ValueType.ARRAY}, True)],
 )
 def test_what_counts_as_free_text(no_shells, limits, free):
-    assert bool(review(BASH, 'eval "ls $text"', Parameter("text", **limits)).concerns) is free
+    assert (
+        bool(review(BASH, 'eval "ls $text"', Parameter("text", **limits), risk=Risk.MEDIUM).concerns) is free
+    )
 
 
 @pytest.mark.parametrize(
     ("shell", "source"),
-    [(BASH, 'curl "https://$text/a"'), (BASH, "exec 3<>/dev/tcp/$1/80"), (PWSH, "tnc $text -Port 80")],
+    [
+        (BASH, 'curl "https://$text/a"'),
+        (BASH, 'echo >"/dev/tcp/$1/80"'),
+        pytest.param(PWSH, "param($text) tnc $text -Port 80", marks=needs.pwsh),
+    ],
 )
-def test_a_host_from_the_caller(no_shells, shell, source):
-    assert "contacts a host" in review(shell, source, TEXT[shell]).concerns[0]
-    assert review(shell, source, TEXT[shell], risk=Risk.LOW).concerns == []
+def test_a_host_from_the_caller(shell, source):
+    found, low = examine([tool(shell, source, TEXT[shell], risk=risk) for risk in (Risk.READ_ONLY, Risk.LOW)])
+    assert "contacts a host" in found.concerns[0]
+    assert (found.suggested_risk, low.concerns) == (Risk.LOW, [])
 
 
-def test_touches_and_suggestions(no_shells):
-    found = review(PWSH, "'a\n\n'\r\nStop-Service a\nStop-Service a")
+@needs.pwsh
+def test_touches_and_suggestions():
+    found = review(PWSH, "'a😀\n\n'\r\nStop-Service a\nStop-Service a")
     assert found.touches == [Touch("service", "Stop-Service a", 4), Touch("command", "Stop-Service", 4)]
     assert (found.suggested_risk, found.suggested_role) == (Risk.MEDIUM, Role.ADMINISTRATOR)
+
+
+def test_without_powershell_no_script_of_it_is_taken_to_read(no_shells):
+    found = review(PWSH, "Get-Date # unread")
+    assert "the server has no PowerShell" in found.concerns[0]
     assert "Install PowerShell" in found.unchecked[0]
+    assert (found.changes, found.suggested_risk) == (True, Risk.MEDIUM)
+    assert review(PWSH, "Get-Date # unread", risk=Risk.LOW).concerns == []
+    assert "free text" in review(PWSH, "param($text) # unread", TEXT[PWSH], risk=Risk.MEDIUM).concerns[0]
 
 
 @pytest.mark.posix
@@ -206,13 +153,11 @@ def test_param_block_is_described():
     assert kind.allowed == ("é", "configuration a")
 
 
-@pytest.mark.parametrize("shell", [BASH, PWSH])
-def test_deep_nesting(no_shells, shell):
-    assert review(shell, "echo " + "$(echo " * 3000 + "$(rm a)" + ")" * 3000).changes
-
-
-def test_what_cannot_be_read_is_a_concern(no_shells):
-    assert "too long" in review(BASH, "a|" * 50_000).concerns[0]
+@pytest.mark.parametrize("shell", [BASH, pytest.param(PWSH, marks=needs.pwsh)])
+def test_what_is_nested_too_deeply_is_a_concern(shell):
+    found = review(shell, "echo " + "$(echo " * 400 + "a" + ")" * 400)
+    assert "could not be reviewed" in found.concerns[0]
+    assert found.changes
 
 
 PIECES = [
@@ -224,14 +169,12 @@ PIECES = [
     "for ",
     "local ",
     "<<E\n",
-    "cmd /c ",
 ]
 
 
 @settings(deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_text_is_read_and_lines_stay_in_range(source):
-    for read in (read_bash, read_powershell):
-        found = Findings()
-        read(found, source)
-        assert all(1 <= effect.line <= source.count("\n") + 1 for effect in found.lasting_effects())
+    found = Findings()
+    read_bash(found, source, {})
+    assert all(1 <= effect.line <= source.count("\n") + 1 for effect in found.effects)

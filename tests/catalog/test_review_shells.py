@@ -1,7 +1,7 @@
 import pytest
 
 from sealrun_server.catalog.folder import read_folder, write_folder
-from sealrun_shared.tool import Parameter, Shell
+from sealrun_shared.tool import Parameter, Risk, Shell
 from tests.catalog.test_review import review
 from tests.support import needs
 
@@ -13,7 +13,7 @@ def test_zsh_judges_its_own_syntax_and_runs_nothing(tmp_path):
     source = f"for x (a b) print ${{(U)x}} *(.N)\necho $(<{tmp_path}/absent) $(touch {tmp_path}/ran)\n! true"
     valid = review(Shell.ZSH, source)
     assert valid.blockers == []
-    assert "only zsh has" in valid.unchecked[0]
+    assert "'(a b) print" in valid.concerns[0]
     [blocker] = review(Shell.ZSH, f"true\n\n}}; touch {tmp_path}/ran; {{\ntrue").blockers
     assert blocker.startswith("Line 3: zsh cannot parse")
     assert list(tmp_path.iterdir()) == []
@@ -29,14 +29,17 @@ def test_without_zsh_the_syntax_is_unchecked(monkeypatch, tmp_path):
     [
         (Shell.ZSH, 'eval "$1"'),
         (Shell.ZSH, 'eval "$argv"'),
-        (Shell.ZSH, "echo ${(e)text}"),
         (Shell.BASH, 'eval "$(json_object a="$text")"'),
-        (Shell.PWSH, "$code = $args[0]; Invoke-Expression $code"),
+        pytest.param(Shell.PWSH, "$code = $args[0]; Invoke-Expression $code", marks=needs.pwsh),
     ],
 )
 def test_free_text_is_followed_into_code(shell, source):
-    [concern] = review(shell, source, FIRST).concerns
+    [concern] = review(shell, source, FIRST, risk=Risk.MEDIUM).concerns
     assert "parameter 'text' reaches" in concern
+
+
+def test_free_text_in_syntax_that_only_zsh_has_is_a_concern():
+    assert "takes free text" in review(Shell.ZSH, "echo ${(e)text}", FIRST, risk=Risk.MEDIUM).concerns[0]
 
 
 @pytest.mark.parametrize("shell", [Shell.BASH, Shell.ZSH])

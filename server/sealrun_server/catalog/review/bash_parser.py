@@ -184,7 +184,7 @@ class _Parser:
                 return self._for()
             case "case":
                 return self._case()
-        return Group([self._list("do"), self._list("done", certain=False)])
+        return Group([self._list("do"), self._list("done")], certain=False)
 
     def _if(self) -> Group:
         condition, branches = self._list("then"), [self._list(certain=False)]
@@ -333,7 +333,7 @@ class _Parser:
             elif character in " \t\n;&|()<>" and not brackets and not (is_regex and character == "|"):
                 break
             parts += self._unquoted()
-        return Phrase(parts, self.source[start : min(self.at, start + 200)])
+        return Phrase(parts, self.source[start : min(self.at, start + 200)].replace("\\\n", ""))
 
     def _unquoted(self) -> list[Part]:
         if self._take(r"\\\n"):

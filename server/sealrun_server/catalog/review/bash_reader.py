@@ -14,7 +14,6 @@ from sealrun_server.catalog.review.bash_tree import (
     Phrase,
     Redirect,
     Statement,
-    Text,
 )
 from sealrun_server.catalog.review.bash_words import Expanded, Expander
 from sealrun_server.catalog.review.environment import is_harmless_variable, is_system_path
@@ -40,8 +39,11 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 # The device agent defines these for every script. They only print.
 _JSON_FUNCTIONS = ("json_object", "json_array", "json_strings")
-# The shell calls these by itself, with arguments that the script does not show.
-_HOOK = re.compile(r"command_not_found_handler?|TRAP\w+|chpwd|zsh\w+|precmd|preexec|periodic")
+# Hooks that the shell calls by itself, keywords that come before a function, and builtins that are handled here.
+_SHELLS_OWN = re.compile(
+    r"command_not_found_handler?|TRAP\w+|chpwd|zsh\w+|precmd|preexec|periodic|coproc|select|repeat|foreach|time"
+    r"|nocorrect|noglob|-|float|integer|let|shift|getopts|read(array|only)?|mapfile|unset|local|declare|typeset|export"
+)
 # Programs of macOS whose names scripts commonly give to functions of their own.
 _EVERYDAY_NAMES = ("log", "profiles")
 _DECLARING = ("local", "declare", "typeset", "export", "readonly")
@@ -77,6 +79,7 @@ class _Reader:
         self.words = Expander(found, shell, self._walk, self._set_unseen, unset=ANY if depth else "")
         self.values, self.defined = self.words.values, self.words.defined
         self.bodies: dict[str, list[Function]] = {}
+        self.functions: set[str] = set()
         self.integers: set[str] = set()
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
@@ -106,9 +109,10 @@ class _Reader:
                 if not bash_outputs.asks_scutil([statement]):
                     self._command(statement)
             case Function(name):
-                if _HOOK.fullmatch(name) or (name in UNIX and name not in _EVERYDAY_NAMES):
+                if _SHELLS_OWN.fullmatch(name) or (name in UNIX and name not in _EVERYDAY_NAMES):
                     self.found.doubt(f"a function that replaces {name}", statement.line)
                 self.defined.add(f"{name}()")
+                self.functions.add(name)
                 self.bodies.setdefault(name, []).append(statement)
             case Group(statements, is_pipeline=True):
                 asks_scutil = bash_outputs.asks_scutil(statements[:2])
@@ -159,8 +163,8 @@ class _Reader:
         if name in _JSON_FUNCTIONS:
             return
         if name == "let":
-            for word in command.words[1:]:
-                self.words.calculate(word.parts)
+            for phrase, word in zip(command.words[1:], words[1:], strict=True):
+                self.words.calculate_word(phrase, word)
         elif name == "trap" and constants and constants[0] and not constants[0].startswith("-"):
             with self.defined.branch():
                 self._walk(parse(constants[0], zsh=self.shell is Shell.ZSH, line=command.line))
@@ -168,6 +172,8 @@ class _Reader:
             for variable in filled:
                 self._set_unseen(variable, "" if name == "unset" else ANY)
                 self.found.flow(fed, self.words.key(variable))
+            if name == "unset":
+                self.checks.append(lambda: self._check_unset(filled, command.line))
         elif name == "shift" or (name == "set" and constants[:1] == ["--"]):
             self._forget_arguments(self.words.scope)
         else:
@@ -246,6 +252,11 @@ class _Reader:
         if not all(is_system_path(text.replace(QUOTES, "")) for text in self.values.texts(template)):
             self.found.doubt("setting the variable PATH", line)
 
+    def _check_unset(self, names: list[str], line: int) -> None:
+        """Removing a function uncovers the program of that name."""
+        for name in self.functions.intersection(names):
+            self.found.doubt(f"unset {name}", line)
+
     def _declaration(self, command: Command, words: list[Expanded]) -> None:
         builtin, *rest = (word.constant or "" for word in command.words)
         flags = "".join(text[1:] for text in rest if text.startswith("-"))
@@ -295,9 +306,7 @@ class _Reader:
         for index, word in enumerate(words[:-1]):
             if word.written in _COMPARISONS and index:
                 for side in (index - 1, index + 1):
-                    bare = [part for part in phrases[side].parts if isinstance(part, Text)]
-                    self.words.calculate(bare)
-                    self.words.calculate_names(words[side].names)
+                    self.words.calculate_word(phrases[side], words[side])
             elif word.written == "-v":
                 self.words.calculate_names(words[index + 1].names)
 

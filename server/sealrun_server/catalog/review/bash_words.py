@@ -122,6 +122,11 @@ class Expander:
             self._set_unseen(name, NUMBER)
         self.calculate_names([*names, *map(self.key, _VARIABLE.findall(text))])
 
+    def calculate_word(self, phrase: Phrase, expanded: Expanded) -> None:
+        """For a word that has been expanded already, and is then taken as a sum."""
+        self.calculate([part for part in phrase.parts if isinstance(part, Text)])
+        self.calculate_names(expanded.names)
+
     def calculate_names(self, names: Sequence[str]) -> None:
         self._found.sinks.append(Sink(Use.ARITHMETIC, "Bash arithmetic", self.line, tuple(names)))
 

@@ -100,14 +100,14 @@ def parameters_of(name: str) -> list[str] | None:
 
 
 def bind(elements: list[Node], known: list[str]) -> Arguments:
-    """A parameter's name may be shortened, as long as it fits only one that is known."""
+    """A parameter's name may be shortened, as PowerShell allows."""
     arguments, waiting = Arguments(), None
     names = [each.lstrip("!") for each in known]
     for element in elements:
         if element.kind == "CommandParameter":
             name = element.detail.lower()
             longer = [each for each in names if each.startswith(name)]
-            name = longer[0] if len(longer) == 1 and len(name) > 2 and name not in _COMMON else name
+            name = longer[0] if longer and len(name) > 2 and name not in (*names, *_COMMON) else name
             arguments.named[name] = element.children[0] if element.children else None
             waiting = None if element.children or _SWITCHES.fullmatch(name) else name
         elif waiting:
@@ -168,7 +168,9 @@ def _arguments_read(name: str, arguments: Arguments, expressions: Expressions) -
         case "invoke-cimmethod":
             return all(map(_CIM_METHOD.fullmatch, texts(given("methodname"))))
         case "invoke-webrequest" | "invoke-restmethod":
-            return "method" not in arguments.named or set(texts(given("method"))) <= {"get", "head"}
+            is_get = "method" not in arguments.named or set(texts(given("method"))) <= {"get", "head"}
+            # Under the names curl and wget, it is often given the options of those programs.
+            return is_get and len(positional) <= 1
         case "out-file" | "set-content" | "add-content" | "remove-item":
             return all(map(is_scratch, texts(given("path", "literalpath", "filepath") or positional[:1])))
     return True

@@ -53,8 +53,18 @@ OWN_TYPE = re.compile(
 )
 # These make a new object. A cast to any other type may hand back the object that it was given.
 COPYING_CAST = re.compile(r"xml|adsisearcher|string\[\]|int\[\]|byte\[\]")
-COM_OBJECTS = ("microsoft.update.session", "microsoft.update.autoupdate", "microsoft.update.systeminfo",
- "microsoft.update.searcher", "microsoft.update.servicemanager", "hnetcfg.fwpolicy2", "hnetcfg.fwmgr", "schedule.service", "scripting.filesystemobject", "shell.application")
+COM_OBJECTS = (
+    "microsoft.update.session",
+    "microsoft.update.autoupdate",
+    "microsoft.update.systeminfo",
+    "microsoft.update.searcher",
+    "microsoft.update.servicemanager",
+    "hnetcfg.fwpolicy2",
+    "hnetcfg.fwmgr",
+    "schedule.service",
+    "scripting.filesystemobject",
+    "shell.application",
+)
 ATTRIBUTE = re.compile(
     r"(management\.automation\.)?(cmdletbinding|parameter|alias|outputtype|validate\w+|allow\w+|flags"
     r"|supportswildcards|credential)(attribute)?|diagnostics\.codeanalysis\.suppressmessage(attribute)?"

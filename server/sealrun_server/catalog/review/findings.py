@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from sealrun_server.catalog.review.gravity import gravity_of
 from sealrun_server.catalog.review.report import Kind
-from sealrun_server.catalog.review.values import ANY, SCRATCH
+from sealrun_server.catalog.review.values import ANY, PLAIN, SCRATCH
 from sealrun_shared.tool import Risk
 
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/1", "/dev/fd/2")
@@ -101,7 +101,11 @@ def names_in(words: Iterable[Word]) -> tuple[str, ...]:
 
 def is_scratch(path: str) -> bool:
     """Whether the path is the script's own temporary file, or lies in its own temporary folder."""
-    return path.startswith(SCRATCH) and path[1:2] in ("", "/", "\\") and not re.search(rf"\.\.|{ANY}", path)
+    return (
+        path.startswith(SCRATCH)
+        and path[1:2] in ("", "/", "\\")
+        and not re.search(rf"\.\.|{ANY}|{PLAIN}", path)
+    )
 
 
 def leaves_no_trace(path: str) -> bool:

@@ -332,7 +332,7 @@ class _Reader:
             found.doubt(
                 node.written if part in node.written[:70].lower() else f"{command} … {part}", node.line, name
             )
-        hosts = arguments.given("computername", "cn", "uri")
+        hosts = arguments.given("cn", "uri", *("computername"[:length] for length in range(4, 13)))
         if name == "new-object" and "tcpclient" in node.written.lower():
             hosts = arguments.given("argumentlist") or arguments.positional[1:]
         elif _NETWORK.fullmatch(name):

@@ -27,7 +27,18 @@ _MODULES = {*_MEMBERS, "urllib", "urllib.request", "importlib"} - {"builtins", "
 # The packages in the table, and those that they need. A package can run code as soon as it is installed.
 _PACKAGES = "httpx httpcore h11 anyio sniffio typing-extensions requests urllib3 charset-normalizer certifi idna psutil pyyaml"
 # A script's own class may not lend its name to one of these, which the objects within its reach have.
-_FOREIGN = {*dir(Path), *dir(socket.socket), "kill", "terminate", "suspend", "resume", "nice", "send_signal"}
+_FOREIGN = {
+    *dir(Path),
+    *dir(socket.socket),
+    "kill",
+    "terminate",
+    "suspend",
+    "resume",
+    "nice",
+    "send_signal",
+    "parser",
+    "_flavour",
+}
 _EVALUATES = re.compile(r"builtins\.(eval|exec|__import__)|importlib\.import_module|(pickle|marshal)\.loads?")
 _SHELL = re.compile(r"os\.(system|popen)|subprocess\.get(status)?output|asyncio\.create_subprocess_shell")
 _PROGRAM = re.compile(r"subprocess\.(run|call|check_call|check_output|Popen)")
@@ -150,7 +161,9 @@ class _Reader(ast.NodeVisitor):
 
     def _run(self, name: str, call: ast.Call) -> bool:
         command, line = call.args[0], call.lineno
-        in_shell = _SHELL.fullmatch(name) or any(each.arg == "shell" for each in call.keywords)
+        in_shell = _SHELL.fullmatch(name) or any(
+            each.arg == "shell" and ast.unparse(each.value) != "False" for each in call.keywords
+        )
         if isinstance(command, ast.List | ast.Tuple) and not in_shell:
             choices = [self._arguments(each) for each in command.elts]
             if choices[1000:] or prod(map(len, choices)) > MOST_ALTERNATIVES:

@@ -137,6 +137,8 @@ class Expressions:
                 return self._template(value)
             case ast.BinOp(left, ast.Add(), right):
                 return [*self._template(left), *self._template(right)]
+            case ast.Call(function, [address]) if self.origin(function) == "urllib.request.Request":
+                return self._template(address)
             case ast.Call(function, arguments, []):
                 match self.origin(function), arguments:
                     case "tempfile.mkdtemp", []:

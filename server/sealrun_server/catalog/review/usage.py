@@ -43,6 +43,7 @@ _CHECKS: dict[str, Check] = {
     "<job>": re.compile(rf"{JOB}|%[%\d]").fullmatch,
     "<number>": re.compile(rf"[\d.{NUMBER}]+").fullmatch,
     "<key>": lambda text: "=" not in text and ANY not in text,
+    "<service>": lambda text: "/" not in text and ANY not in text,
     "<variable>": lambda text: "=" in text and is_harmless_variable(text.partition("=")[0], exported=True),
     "<format>": lambda text: not re.search(rf"%output|^@|{ANY}", text),
     "<awk>": awk_only_reads,

@@ -1,0 +1,383 @@
+"""A script is read-only only if all of it is known to read."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from sealrun_server.catalog.builtins import read_library
+from sealrun_server.catalog.review.examine import examine
+from sealrun_server.catalog.review.programs import UNIX, WINDOWS
+from sealrun_shared.tool import Parameter, Risk, Script, Shell, ValueType
+from tests.catalog.test_review import review, tool
+from tests.support import needs
+
+BASH, ZSH, PWSH, POWERSHELL = Shell.BASH, Shell.ZSH, Shell.PWSH, Shell.POWERSHELL
+SHELLS = [BASH, ZSH, pytest.param(PWSH, marks=needs.pwsh), pytest.param(POWERSHELL, marks=needs.pwsh)]
+
+READING = {
+    BASH: r"""
+    sleep 5 >/dev/null 2>&1 & echo a >&2; echo b >/dev/stderr; sh -c 'exit 1'; sleep 9 & job=$!; kill -s TERM "$job"
+    echo 'rm -rf /' "reboot" # rm x⏎cat <<E⏎rm x⏎E⏎cat <<'E'⏎$(rm x)⏎E
+    t=$(mktemp -d); trap 'rm -rf "$t"' EXIT; f="$t/a"; ls | tee "$f" > "${t}/b"
+    systemctl status "$text"; command -v reboot; kill -0 1; crontab -l; mount; defaults read a; rpm -qi a
+    [ "$text" -gt 0 ]; [[ $text == a && $# -gt 0 ]]; echo $((${#text} + 1)) ${a:-$text}
+    n=$(wc -l < "$text"); echo $((n + 1)); bash -c 'echo "$1"' _ "$text"
+    f() { local text=$1; echo $((text + $1)); }; f 2; declare -A seen; seen[$text]=1
+    u="https://example.com/$text"; curl -s -o /dev/null -H "A: $text" "$u"; wget -qO- example.com
+    kubectl -n a rollout status deploy/b; redis-cli INFO; nginx -v; docker ps -a; sudo -u a env TZ=UTC date +%F
+    export PATH=/usr/bin:/bin:$PATH LC_ALL=C; tool=/usr/bin/sort; $tool -u /etc/passwd
+    main() { show -r; }; show() { sort "$@" /etc/passwd; }; main
+    find /var -name "$text" -mtime -1 -exec grep -l a \{\} + | xargs -0 ls -l
+    awk -F: -v a="$text" '$3 > 9 && /a|b/ { print ($3 > 1), "a>b|c" > "/dev/stderr" }' "$text"
+    sed -nE '/^w/,$ { s|[/|]w|e|gp; }' /etc/hosts; sed -e 1d -e 'y/a/b/' -- "$text"
+    user=$(echo "show State:/Users/ConsoleUser" | scutil | awk '/Name :/ { print $3 }'); find /Users/$user
+    while IFS=: read -r name _; do case $name in (a|b*) echo "$name" ;; *) ;; esac; done </etc/passwd
+    """,
+    ZSH: r"""
+    for file in /etc/*.conf(N); do print -r -- "$file"; done; echo ${(f)text}
+    """,
+    PWSH: r"""
+    Start-Sleep 1; Set-StrictMode -Version 3; ls 2>&1 > $null; Get-Service $text | ? Status -eq Running | % Name
+    'Remove-Item a'; "a `" ; del b" <# del c #> # del d⏎@'⏎del e⏎'@⏎@"⏎" ; del f⏎"@
+    $t = New-TemporaryFile; 1 | Out-File $t; Remove-Item -Force $t
+    @{ del = 1; kill = 2 }; switch ($text)⏎{ kill { 1 }⏎del { 2 } }
+    function Show-All { Set-Row 1 }; function Set-Row($a) { $a }; Show-All; $block = { 1 }; & $block
+    sc.exe query $text; reg query HKLM\a; schtasks /query /fo csv; net start; ipconfig /all; dsregcmd /status
+    irm "https://example.com/$text" -Method Get; & "$env:windir\System32\whoami.exe" /groups; cmd /c ver
+    $map = [ordered]@{ }; $map.b = 1; $map['c'] = 2; $list = [Collections.Generic.List[string]]::new(); $list.Add('a')
+    $text.Replace('a', 'b').Trim(); [math]::Round(1.5); [IO.File]::ReadAllText($text); (Get-Date).AddDays(-1)
+    Import-Module ActiveDirectory; Get-ADUser -Filter * -Prop mail; Get-VM; Get-MgUser -All
+    """,
+    POWERSHELL: "gwmi Win32_BIOS; curl https://example.com -UseBasicParsing",
+}
+
+# Each script, and after the arrow what its concern names if that is not the whole script.
+UNKNOWN = {
+    BASH: r"""
+    kubectl rollout restart deploy/a
+    redis-cli FLUSHALL
+    nginx -s reload
+    curl -X DELETE https://example.com/a
+    curl -d a https://example.com/a
+    curl -sO https://example.com/a
+    curl gopher://localhost:6379/_FLUSHALL
+    frobnicate --all
+    sort -uo a b
+    uniq a b
+    date 010100002030
+    hostname a
+    sysctl a=1
+    ip link set eth0 down
+    journalctl --vacuum-time=1s
+    journalctl -n "$text"
+    systemctl --now disable a
+    docker exec a b
+    git fetch
+    sqlite3 a 'select 1; delete from b' → sqlite3
+    plutil -convert xml1 a
+    dscl . -create /Users/a
+    sudo -u a env TZ=a timeout -s 9 5 /bin/rm -f a → /bin/rm -f a
+    ls | xargs -n 1 rm → rm
+    ls | xargs sort → sort
+    find . -name a -delete
+    find . -exec chmod 600 {} \; → chmod 600
+    find "$text"
+    find . *
+    find . {-delete,}
+    a=$(cat b); find . $a → find . $a
+    a='. -delete'; find $a → find $a
+    IFS=,; a=.,-delete; find $a → find $a
+    sort() { :; } → replaces sort
+    f() { sort "$@"; }; f a; f -o a → sort
+    f() { shift; sort "$1"; }; f a -oa → sort
+    sort 2>/dev/null -o a → sort -o a
+    launchctl asuser 501 defaults write a b c → defaults write
+    kill $! 1
+    sed -i.bak s/a/b/ c
+    sed -n 's/a/b/w c' → sed
+    sed -e p -e '1e id' → sed
+    sed "s/a/$text/" → sed
+    sed -f a
+    awk 'BEGIN { system("a") }' → awk
+    awk '{ print $1 > "a" }' → awk
+    awk '{ printf("a") >> $2 }' → awk
+    awk '{ print 1,⏎2 > "a" }' → awk
+    awk '{ print | "sh" }' → awk
+    awk '{ "a" | getline }' → awk
+    awk '{ if (1) /"/; system("a"); /"/ }' → awk
+    awk "/$text/" → awk
+    echo a >> "$text" → >> "$text"
+    echo a >&b → >& b
+    { echo a; } > b → > b
+    cat <<E > a⏎b⏎E → > a
+    exec 3<>/dev/tcp/localhost/6379 → /dev/tcp
+    exec 3</etc/a → 3< /etc/a
+    cat <<-E⏎	$(frob)⏎	E → frob
+    cat <<E⏎`frob`⏎E → frob
+    echo ${a#$(frob)} → frob
+    echo "${a:-`frob`}" → frob
+    echo `echo \`frob\`` → frob
+    echo $((1 + $(frob))) → frob
+    a=(1 $(frob)) → frob
+    cat <(frob) → frob
+    case a in $(frob)) ;; esac → frob
+    trap frob EXIT → frob
+    bash -c frob → frob
+    fr\⏎ob → frob
+    sh -c '((frob))' → sh -c
+    echo "$\⏎(frob)" → could not be reviewed
+    echo "${a:-'$(frob)'}" → could not be reviewed
+    if true; then → could not be reviewed
+    a='b[$(frob)]'; echo $((a)) → subscript
+    declare -a a='($(frob))' → declare
+    declare -n a=PATH → declare
+    echo ${!a} → ${!a}
+    echo ${a@P} → ${a@
+    eval ls → eval
+    source a
+    . a
+    ./ls
+    /tmp/ls
+    "$text" a
+    $a frob; a=echo → frob
+    true || a=echo; $a frob → frob
+    a=ls; read a; $a → $a
+    a=ls; : ${a:=frob}; $a → $a
+    frob; frob() { :; } → frob
+    (frob() { :; }); frob → frob
+    f() { frob; }; f; frob() { :; } → frob
+    frob() { :; }; command frob → frob
+    frob() { :; }; unset frob; frob → unset frob
+    alias ls=frob
+    hash -p /tmp/a ls
+    PATH=/tmp:$PATH → PATH
+    read PATH → PATH
+    for PATH in a; do ls; done → PATH
+    LD_PRELOAD=a ls → LD_PRELOAD
+    env LD_PRELOAD=a ls → LD_PRELOAD
+    export KUBECONFIG=a → KUBECONFIG
+    set -a
+    t=$(mktemp); t=/etc/a; \rm "$t" → rm
+    t=$(mktemp -d); rm -r "$t/../a" → rm
+    t=$(mktemp -d); rm -r "$t/$text" → rm
+    false && t=$(mktemp -d); rm -r "$t/etc" → rm
+    t=$(mktemp); mv "$t" /etc/a → mv
+    """,
+    ZSH: r"""
+    ls *(e:frob:) → could not be reviewed
+    a='*(e:frob:)'; ls $~a → could not be reviewed
+    path=(/tmp) → path
+    functions[ls]=frob → functions
+    a=b; find . $a:s/b/-delete/ → find
+    cat =(frob) → could not be reviewed
+    """,
+    PWSH: r"""
+    iisreset
+    dsregcmd /leave
+    Update-MgUser -UserId a
+    Move-VM a b
+    Get-Frob
+    Get-WindowsUpdate -Install
+    Get-MgUser -OutFile a
+    Test-ComputerSecureChannel -Rep
+    Test-ComputerSecureChannel @a
+    Invoke-RestMethod https://example.com -Method Delete
+    iwr https://example.com -OutFile a
+    Invoke-CimMethod -MethodName Reboot
+    Remove-Item a -WhatIf
+    gci | ri → ri
+    gci | % Delete → % Delete
+    gci | % $text → % $text
+    (gci).ForEach('Delete') → .ForEach()
+    if ($a) { $b = Restart-Service spooler } → Restart-Service
+    "a $(del b)" → del b
+    'a' > b.txt → > b.txt
+    [System.IO.File]::Delete('a') → ::Delete()
+    $a = [IO.File]; $a::Delete('b') → [IO.File]
+    [IO.StreamWriter]'a' → [IO.StreamWriter]
+    'a' -as $text → -as
+    New-Object IO.StreamWriter a
+    New-Object -ComObject WScript.Shell
+    Add-Type 'class A {}' → Add-Type
+    (Get-Process a).Kill() → .Kill()
+    (Get-Process a).$text() → .$text()
+    (Get-Item a).Replace('b', 'c') → .Replace()
+    ([adsi]'WinNT://./a').Add('b') → .Add()
+    [adsi]$a = 'WinNT://./a'; $a.Remove('b') → .Remove()
+    (Get-Item a).IsReadOnly = $true
+    $a = @{}; $a = Get-Item a; $a.Attributes = 0 → $a.Attributes
+    $a = @{}; gi a -OutVariable a; $a.Attributes = 0 → $a.Attributes
+    $a = [pscustomobject](Get-Item a); $a.Attributes = 0 → $a.Attributes
+    $a, (Get-Item a).Attributes = 1, 0 → Attributes
+    ${C:\a} = 1 → c:\a
+    $function:ls = 'a' → function:ls
+    $env:PATH = 'a' → env:path
+    $PSDefaultParameterValues = @{} → PSDefaultParameterValues
+    Set-Alias ls frob
+    function Get-Date { 1 } → replaces Get-Date
+    function kill { 1 }; kill 1 → replaces kill
+    Clear-Frob; function Clear-Frob { 1 } → Clear-Frob
+    function Clear-Frob { 1 }; icm -ComputerName a { Clear-Frob } → Clear-Frob
+    & $text → $text
+    . .\a.ps1 → a.ps1
+    C:\Temp\whoami.exe
+    iex 'ls' → Invoke-Expression
+    Import-Module .\a.psm1
+    #Requires -Modules Frob → Frob
+    'using module @{'; frob; '}' → using module
+    & "C:\Windows\System32\reg.exe" add HKLM\a → reg.exe
+    sc stop a
+    net user a $text
+    ipconfig $text
+    cmd /c "ver & del a" → cmd /c
+    Start-Process whoami
+    if ( → could not be reviewed
+    """,
+    POWERSHELL: r"""
+    sc query a
+    wget --mirror https://example.com
+    """,
+}
+
+
+def reviews(shell, sources):
+    head = "param($text)\n" if shell.is_powershell else "\n"
+    return examine([tool(shell, head + source.replace("⏎", "\n"), Parameter("text")) for source in sources])
+
+
+def lines(text):
+    return [line.strip() for line in text.strip().splitlines()]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_what_is_known_to_read_is_clean(shell):
+    found = reviews(shell, lines(READING[shell]))
+    assert [concern for each in found for concern in each.blockers + each.concerns] == []
+    assert {(each.changes, each.suggested_risk) for each in found} == {(False, Risk.READ_ONLY)}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_anything_else_is_a_concern_that_names_it(shell):
+    cases = [line.split(" → ") for line in lines(UNKNOWN[shell])]
+    found = reviews(shell, [case[0] for case in cases])
+    unnamed = {
+        case[0]: each.concerns
+        for case, each in zip(cases, found, strict=True)
+        if not any(case[-1] in concern for concern in each.concerns)
+    }
+    assert unnamed == {}
+    assert all(each.changes and each.suggested_risk is not Risk.READ_ONLY for each in found)
+
+
+def test_what_is_unknown_is_no_concern_at_a_higher_risk():
+    assert review(BASH, "frobnicate --all; redis-cli FLUSHALL > a", risk=Risk.LOW).concerns == []
+
+
+def test_an_option_is_named_even_at_the_end_of_a_long_call():
+    [concern] = review(BASH, f"\ncurl -H 'A: {'a' * 200}' https://example.com -X DELETE").concerns
+    assert concern.startswith("Line 2: 'curl … -X DELETE' is not known to only read")
+
+
+def test_concerns_that_are_not_listed_are_counted():
+    concerns = review(BASH, "\n".join(f"frob{number}" for number in range(25))).concerns
+    assert concerns[-1] == "15 more things, from line 11 on, are not known to only read."
+
+
+@pytest.mark.parametrize(
+    ("limits", "is_clean"),
+    [
+        ({"type": ValueType.INTEGER}, True),
+        ({"allowed": ("a", "b")}, True),
+        ({"allowed": ("a", "-delete")}, False),
+        ({"pattern": r"^\w[\w.-]*$"}, True),
+        ({"pattern": r"[\w.-]+"}, False),
+        ({"pattern": r"\w?[\w-]+"}, False),
+        ({"pattern": r"\w[\w -]+"}, False),
+    ],
+)
+def test_a_parameter_may_be_an_operand_if_it_cannot_be_an_option(limits, is_clean):
+    assert (review(BASH, "find $text -type f", Parameter("text", **limits)).concerns == []) is is_clean
+
+
+# Each place where a command can stand, with {} for it.
+PLACES = {
+    BASH: r"""
+    {}
+    echo a⏎{}⏎echo b
+    true && {}
+    ls | {}
+    ( {} ) 2>/dev/null
+    if true; then :; else {}⏎fi
+    while {}⏎do :; done
+    for a in b; do {}⏎done
+    case a in b) {}⏎;; esac
+    unused() { {}⏎}
+    a=$( {}⏎)
+    echo "a $( {}⏎) b"
+    echo "${a:-$( {}⏎)}"
+    [[ -n $( {}⏎) ]]
+    cat < <( {}⏎)
+    """,
+    PWSH: r"""
+    {}
+    'a'; {}; 'b'
+    if ($a) { } else { {} }
+    try { } finally { {} }
+    foreach ($a in 1) { {} }
+    switch (1) { 1 { {} } }
+    function Unused { {} }
+    function Unused($a = $({})) { }
+    $a = @({})
+    "a $({}) b"
+    @{ a = $({}) }
+    1 | ForEach-Object { {} }
+    1 | Select-Object @{ e = { {} } }
+    (1).ToString($({}))
+    trap { {} }
+    """,
+}
+
+
+@pytest.mark.parametrize("shell", [BASH, pytest.param(PWSH, marks=needs.pwsh)])
+def test_an_unknown_command_is_named_wherever_it_stands(shell):
+    chance = random.Random(1)
+    scripts = []
+    for _ in range(60):
+        nested = "{}"
+        for place in chance.choices(lines(PLACES[shell]), k=chance.randint(1, 4)):
+            nested = nested.replace("{}", place)
+        statements = [*chance.sample(lines(READING[shell]), 1), nested]
+        scripts.append("⏎".join(chance.sample(statements, 2)))
+    clean = reviews(shell, [script.replace("{}", "hostname") for script in scripts])
+    assert [each.concerns for each in clean if each.concerns] == []
+    changed = reviews(shell, [script.replace("{}", "frobnicate") for script in scripts])
+    assert all("'frobnicate' is not known" in each.concerns[0] for each in changed)
+
+
+def test_no_usage_takes_an_unknown_option_unless_it_takes_everything():
+    usages = [usage for table in (UNIX, WINDOWS) for each in table.values() for usage in each]
+    assert all(prefix.strip("-") for usage in usages for prefix in usage.prefixes)
+    guarded = [name for name, each in UNIX.items() if not any(usage.rest == "**" for usage in each)]
+    [found] = examine([tool(BASH, "\n".join(f"{name} --frobnicate a" for name in guarded))])
+    assert found.concerns[-1].startswith(f"{len(guarded) - 10} more things")
+
+
+def test_values_that_double_at_each_step_do_not_hold_up_the_review():
+    doubling = "a0=a; a0=b\n" + "\n".join(f"a{n + 1}=$a{n}$a{n}" for n in range(200))
+    nested = "let " + "$(let " * 25 + "1" + ")" * 25
+    assert "'sort $a200'" in review(BASH, f"{doubling}\n{nested}\nsort $a200").concerns[0]
+
+
+def test_a_built_in_script_is_known_until_it_is_edited(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    library = [each for each in read_library() if isinstance(each.body, Script)]
+    assert [each.concerns for each in examine(library) if each.concerns] == []
+    by_id = {each.id: each for each in library}
+    wifi, flush = by_id["windows.builtin.network.wifi"], by_id["linux.builtin.network.dns.flush"]
+    edited = [
+        replace(wifi, body=replace(wifi.script, source=f"{wifi.script.source}\n")),
+        replace(wifi, parameters=(Parameter("text"),)),
+        replace(flush, risk=Risk.READ_ONLY),
+    ]
+    assert all(each.concerns for each in examine(edited))
