@@ -352,9 +352,8 @@ def _filled(builtin: str, arguments: list[Phrase]) -> list[str] | None:
     """The variables that the call sets. None unless it is such a builtin, and plainly called."""
     texts = [word.constant or "" for word in arguments]
     names: list[str] = []
-    if builtin == "getopts" and len(texts) > 1 and texts[0]:
-        names = texts[1:2]
-    elif builtin == "printf" and len(texts) > 2 and texts[0] == "-v" and re.match("[^-]", texts[2]):
+    is_printf = builtin == "printf" and len(texts) > 2 and texts[0] == "-v" and re.match("[^-]", texts[2])
+    if is_printf or (builtin == "getopts" and len(texts) > 1 and texts[0]):
         names = texts[1:2]
     elif builtin in _FILLING:
         flags, valued = _FILLING[builtin]

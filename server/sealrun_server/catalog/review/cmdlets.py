@@ -7,7 +7,7 @@ from sealrun_server.catalog.review.dotnet import COM_OBJECTS, METHODS, is_known_
 from sealrun_server.catalog.review.findings import is_scratch
 from sealrun_server.catalog.review.powershell_tree import Node, plain_type
 from sealrun_server.catalog.review.powershell_values import Expressions, Sort
-from sealrun_server.catalog.review.tables import read_table
+from sealrun_server.catalog.review.tables import POWERSHELL_NAMES, read_table
 from sealrun_shared.tool import Platform, Script, Shell
 
 _PARAMETERS = {
@@ -59,16 +59,7 @@ _WINDOWS_ALIASES = _pairs(
     """
 )
 _OLD_ALIASES = _pairs("Get-WmiObject=gwmi Invoke-WebRequest=curl=wget Set-Content=sc")
-# An alias comes before a function of its name, so no function makes one of these known.
-_OTHER_ALIASES = frozenset(
-    """
-    ac asnp cfs clc clhy cli clp clv cnsn copy cp cpi cpp cvpa dbp dnsn ebp epal epcsv epsn etsn exsn fc fhx
-    gal gbp gcb gcs gerr ghy gin gjb gsn gsnp gtz gv h history icim ihy ii ipal ipsn ise iwmi kill lp man md mi
-    mount move mp mv nal ncim ncms ndr ni nmo npssc nsn nv ogv r rbp rcim rcjb rcms rcsn rdr ren rjb rmo rni rnp
-    rp rsn rsnp rujb rv rvpa rwmi sajb sal saps sasv sbp scb scim set shcm si sp spjb spps spsv start stz sujb sv
-    swmi tee trcm wjb
-    """.split()
-)
+_OTHER_ALIASES = POWERSHELL_NAMES["other-aliases"]
 
 
 @dataclass

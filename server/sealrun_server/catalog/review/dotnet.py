@@ -2,7 +2,7 @@
 
 import re
 
-from sealrun_server.catalog.review.tables import read_table
+from sealrun_server.catalog.review.tables import POWERSHELL_NAMES, read_table
 
 _TYPES = {
     name: set(members.lower().split())
@@ -10,41 +10,12 @@ _TYPES = {
     for name in map(str.lower, names)
 }
 
-# A method is known only by its name, so no common object may have one of these that changes anything.
-TEXT_METHODS = frozenset(
-    """
-    tostring trim trimstart trimend tolower toupper tolowerinvariant toupperinvariant substring padleft padright
-    split getstring readtoend readline toshortdatestring tolongdatestring toshorttimestring tolongtimestring
-    totitlecase normalize
-    """.split()
-)
-METHODS = TEXT_METHODS | frozenset(
-    """
-    contains containskey containsvalue startswith endswith indexof indexofany lastindexof equals compareto
-    tochararray toarray getenumerator movenext gettype gethashcode trygetvalue getbytes hasflag clone
-    match matches ismatch addyears addmonths adddays addhours addminutes addseconds addmilliseconds addticks
-    subtract touniversaltime tolocaltime tofiletime tofiletimeutc tounixtimeseconds isdaylightsavingtime
-    getutcoffset converttodatetime convertfromdatetime toint32 toint64 next computehash getaddressbytes
-    getvalue getvaluenames getvaluekind getsubkeynames opensubkey getfiles getdirectories enumeratefiles
-    enumeratedirectories enumeratefilesysteminfos getaccesscontrol getaccessrules isinrole translate
-    getowner getownersid getrelated getipproperties getphysicaladdress getactivetcplisteners
-    getactivetcpconnections selectnodes selectsinglenode getelementsbytagname getattribute loadxml toxml item
-    findall findone createupdatesearcher search queryhistory gettotalhistorycount getcerthashstring getnameinfo
-    getexpirationdatestring getnetworkcredential shouldprocess throwterminatingerror writeerror dispose close
-    setshouldexit waitone endconnect getprotectionstatus getconversionstatus getencryptionmethod getkeyprotectors
-    getkeyprotectortype isenabled isactivated isowned getstringvalue getdwordvalue enumkey enumvalues
-    getfolder gettasks getdetailsof namespace items parsename
-    """.split()
-)
+TEXT_METHODS = POWERSHELL_NAMES["text-methods"]
+METHODS = TEXT_METHODS | POWERSHELL_NAMES["methods"]
 # These contact the host that they are given, and send it nothing.
 CONNECTING_METHODS = ("connect", "beginconnect", "connectasync")
-# These change the object, which is harmless only where the script made it.
-LIST_METHODS = frozenset(
-    "add addrange insert remove removeat clear sort reverse push pop peek enqueue dequeue".split()
-)
-OWN_METHODS = frozenset(
-    "add remove clear set_item append appendline appendformat start stop restart reset".split()
-)
+LIST_METHODS = POWERSHELL_NAMES["list-methods"]
+OWN_METHODS = POWERSHELL_NAMES["own-methods"]
 # Objects of these types live only in memory.
 OWN_TYPE = re.compile(
     r"ordered|hashtable|(management\.automation\.)?ps(custom)?object|object|array|.*\[\]|collections\..*"

@@ -13,21 +13,12 @@ from sealrun_server.catalog.review.powershell_parser import Parsed, hidden_impor
 from sealrun_server.catalog.review.powershell_tree import Node, build_tree, without_scope
 from sealrun_server.catalog.review.powershell_values import NUMBER_TYPE, Expressions, Sort
 from sealrun_server.catalog.review.programs import UNIX, WINDOWS, read_call
+from sealrun_server.catalog.review.tables import POWERSHELL_NAMES
 from sealrun_server.catalog.review.values import ANY, MOST_ALTERNATIVES, Definitions, literal
 from sealrun_shared.tool import Platform, Script
 
-# Syntax that does nothing beyond what its parts do. Any other kind needs a case in `_visit`.
-_INERT = frozenset(
-    """
-    ScriptBlock NamedBlock ParamBlock Pipeline CommandExpression CommandParameter MergingRedirection
-    ConstantExpression StringConstantExpression ExpandableStringExpression ParenExpression SubExpression
-    ArrayExpression ArrayLiteral Hashtable IndexExpression ConvertExpression AttributedExpression
-    UsingExpression NamedAttributeArgument IfStatement SwitchStatement WhileStatement DoWhileStatement
-    DoUntilStatement TryStatement CatchClause TrapStatement ReturnStatement ExitStatement ThrowStatement
-    BreakStatement ContinueStatement UsingStatement PropertyMember ForStatement TernaryExpression PipelineChain
-    TypeDefinition FunctionMember
-    """.split()
-)
+# Any other kind of syntax needs a case in `_visit`.
+_INERT = POWERSHELL_NAMES["inert-syntax"]
 # What these define may not exist after them.
 _BRANCHES = ("StatementBlock", "ScriptBlockExpression", "NamedBlock")
 _SESSION_SETTING = re.compile(
@@ -294,7 +285,7 @@ class _Reader:
         arguments = cmdlets.bind(elements, [])
         for parameter, value in arguments.named.items():
             if re.fullmatch(r"[oepwi]v|(outv|errorv|pipel|pi$|warningv|informationv)\w*", parameter):
-                name = without_scope((value and value.constant or "?:").lstrip("+"))
+                name = without_scope(((value and value.constant) or "?:").lstrip("+"))
                 self._set(name, None, node)
         name = (first.constant or "").lower()
         if f"{name}()" in self.defined and not _runs_elsewhere(node):

@@ -23,9 +23,8 @@ from sealrun_shared.tool import Script
 
 _MEMBERS = {name: set(members.split()) for names, members, _ in read_table("python.txt") for name in names}
 _ATTRIBUTES = _MEMBERS.pop("<attributes>")
+_PACKAGES = _MEMBERS.pop("<packages>")
 _MODULES = {*_MEMBERS, "urllib", "urllib.request", "importlib"} - {"builtins", "os.environ"}
-# The packages in the table, and those that they need. A package can run code as soon as it is installed.
-_PACKAGES = "httpx httpcore h11 anyio sniffio typing-extensions requests urllib3 charset-normalizer certifi idna psutil pyyaml"
 # A script's own class may not lend its name to one of these, which the objects within its reach have.
 _FOREIGN = {
     *dir(Path),
@@ -55,7 +54,7 @@ def read_python(
 ) -> None:
     for pin in pins_of(script.lock).splitlines():
         name = re.sub(r"[-_.]+", "-", pin.partition("==")[0].lower())
-        if name not in _PACKAGES.split():
+        if name not in _PACKAGES:
             found.doubt(f"the dependency {name}", 1)
     try:
         _Reader(found, tree, given).visit(tree)

@@ -12,3 +12,6 @@ def read_table(name: str) -> Iterator[tuple[list[str], str, list[str]]]:
         head, *below = entry.split("\n")
         names, rest = re.split(r"(?<=\S):", head, maxsplit=1)
         yield names.split(), rest, below
+
+
+POWERSHELL_NAMES = {name: frozenset(words.split()) for [name], words, _ in read_table("powershell.txt")}

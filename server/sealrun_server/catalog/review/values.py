@@ -98,7 +98,8 @@ class Values:
         choices = held if reference.unset is None else list(dict.fromkeys([*held, reference.unset]))
         self._budget -= so_far * sum(len(choice) + 1 for choice in choices)
         if len(choices) * so_far > MOST_ALTERNATIVES:
-            choices = [commonprefix(choices) + (MANY if reference.is_list else ANY)]
+            start = commonprefix(choices)  # noqa: RUF071 (these are texts, not paths)
+            choices = [start + (MANY if reference.is_list else ANY)]
         return [self._split(choice) for choice in choices] if reference.splits else choices
 
     def _split(self, text: str) -> str:
