@@ -60,7 +60,9 @@ def test_dependencies_are_locked_by_the_cli_and_installed_by_the_device(
         assert "uv could not lock" in own_site.cli("tool", "save", folder).stderr
         index.add("words", "WORD = 'hello'")
         index.add("greeter", "from words import WORD", requires=["words; sys_platform == 'linux'"])
-        tool = own_site.json("tool", "publish", folder, "--risk-reason", "Both packages only hold a word")["id"]
+        tool = own_site.json("tool", "publish", folder, "--risk-reason", "Both packages only hold a word")[
+            "id"
+        ]
         assert "127.0.0.1" not in (folder / "requirements.lock").read_text()
         index.add("words", "WORD = 'newer'", version="2.0")
 
