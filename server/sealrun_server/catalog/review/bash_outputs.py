@@ -5,19 +5,32 @@ import re
 from sealrun_server.catalog.review.bash_tree import Command, Group, Statement
 from sealrun_server.catalog.review.values import ANY, NUMBER, PLAIN, SCRATCH
 
+_LONGEST = 1000
 # The last command of a pipeline as it is written, and what it may print.
 _OUTPUTS = [
     (r"mktemp( -[dq]+| --directory)*( (-t |/tmp/)[\w.-]*XXX)?", [SCRATCH]),
-    (r"whoami|logname|hostname( -[sf])?|uname( -[rms])?|id -[ugn]+( -n)?|nproc", [PLAIN]),
-    (r"stat -f ?%Su /dev/console", [PLAIN]),
+    (r"whoami|logname|hostname( -[sf])?|uname( -[rms])?|id -[ugn]+( -n)?( [^-\s]\S*)?|arch", [PLAIN]),
+    (r"stat -f ?%S?u /dev/console|sw_vers -productVersion", [PLAIN]),
+    (r"nproc( --all)?|getconf \w+|date( -u)? \+%s|stat (-c ?%[sY]|-f ?%[zm]) [^-\s]\S*", [NUMBER]),
+    (r"tput (seta[fb] \d+|bold|sgr0|smul|rmul|dim)", ["\x1b"]),
+    (r"e?grep -[EFiwxv]*q[EFiwxv]* [^-].*", [""]),
     (r"date( -u)? \+(%[YmdHMSFTs][-_:.T]?)+", [PLAIN]),
     (r"wc -[lcw]|grep -c [^-]\S*", [NUMBER, f" {NUMBER}"]),
     (r"pwd", [f"/{ANY}"]),
 ]
+_LOCATES = re.compile(r"(which|command -v|type -[pP]) ([\w.-]+)")
+# Pipelines that pick one figure from what the kernel reports.
+_COUNTERS = r"/proc/(meminfo|loadavg|uptime|stat)"
+_PICKS = r"(grep( -[a-zE]+)? [\w^:'-]+|(head|tail) -(n ?)?\d+)"
+_FIELD = r"awk (/[\w^:]+/|NR ?== ?\d+)? ?\{ ?print \$\d+( ?[-+*/] ?\$?\d+)* ?\}"
+_FIGURE = re.compile(
+    rf"(free( -[bkmg])?|cat {_COUNTERS}|{_PICKS} {_COUNTERS})( \| {_PICKS})* \| {_FIELD}|{_FIELD} {_COUNTERS}"
+)
 _SCUTIL_SHOWS = re.compile(r"echo show [\w:/.]+ \| scutil|scutil <<< show [\w:/.]+")
 _CONSOLE_USER = re.compile(
     r"(echo show State:/Users/ConsoleUser \| scutil|scutil <<< show State:/Users/ConsoleUser|ls -l /dev/console)"
-    r" \| awk (/Name :/ ?(&& ! ?/loginwindow/ ?)?)?\{ ?print \$3 ?\}"
+    r" \| (awk (/Name :/ ?(&& ! ?/loginwindow/ ?)?)?\{ ?print \$3 ?\}|cut -d +-f ?4)"
+    r"|who \| (grep console \| awk |awk /console/ ?)\{ ?print \$1 ?\}"
 )
 
 
@@ -35,13 +48,19 @@ def asks_scutil(stages: list[Statement]) -> bool:
     return bool(_SCUTIL_SHOWS.fullmatch(" | ".join(map(_written, stages))))
 
 
+def prints_nothing(statement: Statement) -> bool:
+    """Or only what makes a client hang up."""
+    return bool(re.fullmatch(r"true|:|echo( -n)?( Q| QUIT| quit)?", _written(statement)))
+
+
 def _written(command: Statement) -> str:
-    """Without quotes or a system folder. Empty unless it is a simple command, and all constant."""
+    """Without quotes, a system folder or discarded errors. Empty unless it is a simple command, all constant."""
     if not isinstance(command, Command) or command.keyword:
         return ""
     words = [word.constant for word in command.words]
     for redirect in command.redirects:
-        words += [redirect.descriptor + redirect.operator, redirect.target.constant]
+        written = [redirect.descriptor + redirect.operator, redirect.target.constant]
+        words += written * (written != ["2>", "/dev/null"])
     if None in words or command.assignments:
         return ""
     return re.sub(r"^(/usr)?/s?bin/", "", " ".join(filter(None, words)))
@@ -49,7 +68,15 @@ def _written(command: Statement) -> str:
 
 def known_output(body: Statement) -> list[str]:
     commands = commands_in(body)
-    if _CONSOLE_USER.fullmatch(" | ".join(map(_written, commands))):
+    whole = " | ".join(map(_written, commands))
+    if len(whole) > _LONGEST:
+        return [ANY]
+    if _CONSOLE_USER.fullmatch(whole):
         return [PLAIN]
+    if _FIGURE.fullmatch(whole):
+        return [NUMBER]
+    if located := _LOCATES.fullmatch(whole):
+        # Whatever its folder, it is the program that this name would start.
+        return [f"/usr/bin/{located[2]}", ""]
     written = _written(commands[-1]) if commands else ""
     return next((texts for pattern, texts in _OUTPUTS if re.fullmatch(pattern, written)), [ANY])

@@ -42,11 +42,17 @@ _JSON_FUNCTIONS = ("json_object", "json_array", "json_strings")
 # Hooks that the shell calls by itself, keywords that come before a function, and builtins that are handled here.
 _SHELLS_OWN = re.compile(
     r"command_not_found_handler?|TRAP\w+|chpwd|zsh\w+|precmd|preexec|periodic|coproc|select|repeat|foreach|time"
-    r"|nocorrect|noglob|-|float|integer|let|shift|getopts|read(array|only)?|mapfile|unset|local|declare|typeset|export"
+    r"|nocorrect|noglob|-.*|float|integer|let|shift|getopts|read(array|only)?|mapfile|unset|local|declare|typeset|export"
 )
 # Programs of macOS whose names scripts commonly give to functions of their own.
 _EVERYDAY_NAMES = ("log", "profiles")
 _DECLARING = ("local", "declare", "typeset", "export", "readonly")
+# The system's own descriptions of itself, which only set these variables and others that no script relies on.
+_RELEASE_FILES = ("/etc/os-release", "/usr/lib/os-release", "/etc/lsb-release")
+_RELEASE_VARIABLES = (
+    "NAME ID ID_LIKE PRETTY_NAME VERSION VERSION_ID VERSION_CODENAME VARIANT VARIANT_ID BUILD_ID HOME_URL "
+    "DISTRIB_ID DISTRIB_RELEASE DISTRIB_CODENAME DISTRIB_DESCRIPTION"
+)
 # For each builtin that fills the variables that it is given: its options without a value, and with one.
 _FILLING = {
     "read": ("rsaA", "dnNptu"),
@@ -116,6 +122,8 @@ class _Reader:
                 self.bodies.setdefault(name, []).append(statement)
             case Group(statements, is_pipeline=True):
                 asks_scutil = bash_outputs.asks_scutil(statements[:2])
+                if isinstance(statements[1], Command) and bash_outputs.prints_nothing(statements[0]):
+                    statements[1].has_input = False
                 for stage in statements[2 * asks_scutil :]:
                     with self.defined.branch():
                         self._walk(stage)
@@ -176,12 +184,17 @@ class _Reader:
                 self.checks.append(lambda: self._check_unset(filled, command.line))
         elif name == "shift" or (name == "set" and constants[:1] == ["--"]):
             self._forget_arguments(self.words.scope)
+        elif name in (".", "source") and len(constants) == 1 and constants[0] in _RELEASE_FILES:
+            for variable in _RELEASE_VARIABLES.split():
+                self._set(variable, [ANY], [MANY])
         else:
-            self.checks.append(lambda: self._run(words, command.line))
+            inputs = [(each.operator, each.target.constant) for each in command.redirects if _is_input(each)]
+            has_input = inputs != [("<", "/dev/null")] if inputs else command.has_input
+            self.checks.append(lambda: self._run(words, command.line, has_input))
 
-    def _run(self, words: list[Expanded], line: int) -> None:
+    def _run(self, words: list[Expanded], line: int, has_input: bool) -> None:
         for call in self._alternatives(words):
-            for shell, code in read_call(self.found, call, line):
+            for shell, code in read_call(self.found, call, line, has_input=has_input):
                 read_code(self.found, code, shell, line, self.depth + 1)
 
     def _alternatives(self, words: list[Expanded]) -> Iterator[list[Word]]:
@@ -336,6 +349,10 @@ class _Reader:
             if not reads:
                 shown = f"{redirect.descriptor}{operator} {target.written}"
                 self.found.doubt(shown, command.line, ">" if ">" in operator else "")
+
+
+def _is_input(redirect: Redirect) -> bool:
+    return redirect.descriptor == "0" or (not redirect.descriptor and redirect.operator.startswith("<"))
 
 
 def _is_shell(statement: Statement) -> bool:

@@ -109,6 +109,8 @@ class Command:
     redirects: list[Redirect] = field(default_factory=list)
     # For the head of a compound command, whose words are expanded but not run.
     keyword: str = ""
+    # False where a pipeline is known to give it nothing to read.
+    has_input: bool = True
 
 
 @dataclass

@@ -67,7 +67,21 @@ def _texts(parameter: Parameter) -> list[str]:
         return [literal(str(parameter.default))]
     if parameter.allowed:
         return [literal(str(each)) for each in parameter.allowed]
-    return [PLAIN if parameter.pattern and _is_plain(parameter.pattern) else ANY]
+    if parameter.pattern and _is_plain(parameter.pattern):
+        return [PLAIN]
+    return [_fixed_start(parameter.pattern or "") + ANY]
+
+
+def _fixed_start(pattern: str) -> str:
+    """The text that every match starts with, such as the slash of an absolute path."""
+    depth = 0
+    for atom in _ATOM.findall(pattern):
+        depth += atom.startswith("(") and not (atom[1:2] == "?" and atom.endswith(")"))
+        depth -= atom == ")"
+        if atom == "|" and not depth:
+            return ""
+    start = re.match(r"\^?((?:[\w/:](?![?*{]))*)", pattern, re.ASCII)
+    return start[1] if start and "\\Q" not in pattern else ""
 
 
 def _is_plain(pattern: str) -> bool:

@@ -19,11 +19,14 @@ _FAMILIES = [name[:-1] for name in _PARAMETERS if name.endswith("*")]
 _COMMON = ("erroraction", "ea", "warningaction", "wa", "informationaction", "verbose", "errorvariable", "ev")
 _SWITCHES = re.compile(
     r"verbose|force|recurse|append|quiet|nonewline|usebasicparsing|usedefault\w+|skip\w+|disable\w+|valueonly"
+    r"|all|notypeinformation|hidecomputername"
 )
 MODULE = re.compile(
     r"microsoft\.powershell\.\w+|activedirectory|grouppolicy|servermanager|bitlocker|defender|dism|appx|storage"
     r"|net(adapter|tcpip|security|connection)|dns(client|server)|dhcpserver|smbshare|scheduledtasks|hyper-v"
     r"|printmanagement|cimcmdlets|webadministration|iisadministration|failoverclusters"
+    r"|microsoft\.graph(\.\w+)*|exchangeonlinemanagement|msonline|azuread|az(\.\w+)?|vmware\.powercli|dfs[nr]"
+    r"|remotedesktop|adsync|updateservices|windowsserverbackup|pswindowsupdate|pki|secureboot|pnpdevice"
 )
 _ASSEMBLY = re.compile(r"system(\.\w+)+|presentation(core|framework)")
 _CIM_METHOD = re.compile(
@@ -141,7 +144,7 @@ def _arguments_read(name: str, arguments: Arguments, expressions: Expressions) -
             return all(
                 is_block(each) or (each.constant or "").lower() in (*METHODS, *_PROPERTIES) for each in nodes
             )
-        case "invoke-command":
+        case "invoke-command" | "start-job":
             return all(map(is_block, positional + given("scriptblock")))
         case "new-object" if "comobject" in arguments.named:
             return "property" not in arguments.named and set(texts(given("comobject"))) <= set(COM_OBJECTS)
@@ -152,16 +155,19 @@ def _arguments_read(name: str, arguments: Arguments, expressions: Expressions) -
                 re.fullmatch(r"(management\.automation\.)?ps(custom)?object", each) for each in types
             )
             return all(map(is_known_type, types)) and (is_plain or "property" not in arguments.named)
+        case "get-gporeport":
+            # The third is a file to write.
+            return not positional
         case "add-type":
             return not positional and all(map(_ASSEMBLY.fullmatch, texts(given("assemblyname"))))
         case "import-module":
             return all(map(MODULE.fullmatch, texts(positional + given("name"))))
-        case "invoke-cimmethod":
-            return all(map(_CIM_METHOD.fullmatch, texts(given("methodname"))))
+        case "invoke-cimmethod" | "invoke-wmimethod":
+            return all(map(_CIM_METHOD.fullmatch, texts(given("methodname", "name"))))
         case "invoke-webrequest" | "invoke-restmethod":
             is_get = "method" not in arguments.named or set(texts(given("method"))) <= {"get", "head"}
             # Under the names curl and wget, it is often given the options of those programs.
             return is_get and len(positional) <= 1
-        case "out-file" | "set-content" | "add-content" | "remove-item":
+        case "out-file" | "export-csv" | "set-content" | "add-content" | "remove-item":
             return all(map(is_scratch, texts(given("path", "literalpath", "filepath") or positional[:1])))
     return True

@@ -13,6 +13,7 @@ _TYPES = {
 TEXT_METHODS = POWERSHELL_NAMES["text-methods"]
 METHODS = TEXT_METHODS | POWERSHELL_NAMES["methods"]
 # These contact the host that they are given, and send it nothing.
+PINGING_METHODS = ("send", "sendpingasync")
 CONNECTING_METHODS = ("connect", "beginconnect", "connectasync")
 LIST_METHODS = POWERSHELL_NAMES["list-methods"]
 OWN_METHODS = POWERSHELL_NAMES["own-methods"]
@@ -20,7 +21,7 @@ OWN_METHODS = POWERSHELL_NAMES["own-methods"]
 OWN_TYPE = re.compile(
     r"ordered|hashtable|(management\.automation\.)?ps(custom)?object|object|array|.*\[\]|collections\..*"
     r"|text\.stringbuilder|diagnostics\.stopwatch|xml(\.xmldocument)?|io\.(stream|string)reader"
-    r"|adsisearcher|directoryservices\.directorysearcher"
+    r"|adsisearcher|directoryservices\.directorysearcher|net\.networkinformation\.ping"
 )
 # These make a new object. A cast to any other type may hand back the object that it was given.
 COPYING_CAST = re.compile(r"xml|adsisearcher|string\[\]|int\[\]|byte\[\]")

@@ -10,11 +10,12 @@ from sealrun_shared.tool import Shell
 UNIX_FOLDER = re.compile(
     r"(/usr(/local)?|/opt/(homebrew|local)|/snap|/Library/Apple/usr)?/s?bin|/usr/local/jamf/bin"
     r"|/usr/libexec(/ApplicationFirewall)?|/System/Library/(Private)?Frameworks(/\w+(\.framework)?)+"
+    r"|/System/Library/CoreServices/RemoteManagement/ARDAgent\.app/Contents/Support"
 )
 _HARMLESS = re.compile(
     r"LC_\w+|LANG(UAGE)?|TZ|IFS|COLUMNS|LINES|TERM|NO_COLOR|USER(NAME)?|LOGNAME|HOST(NAME|TYPE)?|OSTYPE|UID"
     r"|SECONDS|OPT(IND|ARG|ERR)|REPLY|GROUPS|TIMEFORMAT|NAME|SOFTWARE|HOMEBREW_NO_\w+|DEBIAN_FRONTEND"
-    r"|status|match|reply"
+    r"|status|match|reply|PGPASSWORD|MYSQL_PWD"
 )
 
 

@@ -39,6 +39,8 @@ class Effect:
     # Above read-only for whatever is not known to read.
     risk: Risk = Risk.READ_ONLY
     needs_administrator: bool = False
+    # The argument of a known program that is doubted because its value is not known.
+    unsure: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,10 @@ class Findings:
         for source in sources:
             self.flows[source].append(target)
 
-    def doubt(self, what: str, line: int, name: str = "") -> None:
+    def doubt(self, what: str, line: int, name: str = "", unsure: str = "") -> None:
         """Records something that is not known to read. `name` is its command or method, if it has one."""
         kind, risk, needs_administrator = gravity_of(name, what[:200])
-        self.effects.append(Effect(kind, what[:200], line, risk, needs_administrator))
+        self.effects.append(Effect(kind, what[:200], line, risk, needs_administrator, unsure[:80]))
 
     def evaluate(self, what: str, names: Iterable[str], line: int) -> None:
         self.effects.append(Effect("evaluation", what, line, Risk.MEDIUM))

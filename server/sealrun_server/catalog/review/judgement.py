@@ -87,6 +87,12 @@ def judge(
 
 def _concern(doubt: Effect) -> str:
     is_unknown = doubt.kind in ("command", "evaluation")
+    if doubt.unsure:
+        return (
+            f"Line {doubt.line}: {quoted(doubt.what)} is not known to only read, because {quoted(doubt.unsure)} "
+            "could be any text, such as an option. Quote it and start it with fixed text, give its parameter an "
+            "`allowed` list or a `pattern`, raise the risk, or have an admin record why it changes nothing."
+        )
     verdict = "is not known to only read" if is_unknown else "appears to change the device"
     return (
         f"Line {doubt.line}: {quoted(doubt.what)} {verdict}, but the risk is read_only. "

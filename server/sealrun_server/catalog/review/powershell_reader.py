@@ -23,12 +23,14 @@ _INERT = POWERSHELL_NAMES["inert-syntax"]
 _BRANCHES = ("StatementBlock", "ScriptBlockExpression", "NamedBlock")
 _SESSION_SETTING = re.compile(
     r"(?i)\[(system\.)?(console\]::outputencoding|net\.servicepointmanager\]::securityprotocol)"
+    r"|\[(system\.)?console\]::(fore|back)groundcolor"
     r"|\[(system\.)?threading\.thread\]::currentthread\.current(ui)?culture|\$host\.ui\.rawui\.\w+"
 )
 # The first gives arguments to other commands. Through the second, a script reaches any variable or command.
 _POWERFUL_VARIABLES = ("psdefaultparametervalues", "executioncontext")
 _NETWORK = re.compile(r"invoke-(webrequest|restmethod)|test-((net)?connection|wsman)|resolve-dnsname")
 _EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
+_SENDS_BLOCKS = ("invoke-command", "icm", "start-job")
 _PASSING_ON = ("join-path", "write-output", "out-string", "echo")
 
 
@@ -131,7 +133,7 @@ class _Reader:
     # Variables and properties
 
     def _variable(self, node: Node) -> None:
-        if node.variable in self.defined:
+        if node.variable in self.defined and not _runs_elsewhere(node):
             self.expressions.certain.add(node)
         if node.variable.rpartition(":")[2] in _POWERFUL_VARIABLES:
             self.found.doubt(node.written, node.line)
@@ -236,9 +238,13 @@ class _Reader:
                 self.found.doubt(what, node.line, name)
             elif owner.type_name in ("net.dns", "net.sockets.tcpclient"):
                 self._contact_later(what, arguments)
+            elif name == "openremotebasekey":
+                self._contact_later(what, arguments[1:])
         elif is_call and name in dotnet.CONNECTING_METHODS:
             self._contact_later(what, arguments)
         elif is_call and name not in dotnet.METHODS:
+            if name in dotnet.PINGING_METHODS:
+                self._contact_later(what, arguments)
             self.checks.append(
                 lambda: (
                     None
@@ -376,9 +382,9 @@ def _piped_into(command: Node) -> Iterator[Node]:
 
 
 def _runs_elsewhere(node: Node) -> bool:
-    """Whether it is in a block that Invoke-Command may send to a computer that lacks the script's functions."""
+    """Whether it is in a block that goes to a job or a computer that lacks the script's functions."""
     while node.parent:
         node = node.parent
-        if node.kind == "Command" and node.children[0].detail.lower() in ("invoke-command", "icm"):
+        if node.kind == "Command" and node.children[0].detail.lower() in _SENDS_BLOCKS:
             return True
     return False

@@ -14,6 +14,7 @@ from sealrun_shared.tool import Shell
 UNIX = load_table("unix.txt")
 WINDOWS = load_table("windows.txt")
 SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
+_PORTABLE = ("git", "docker", "kubectl", "helm", "openssl", "nvidia-smi", "tailscale")
 _DEEPEST = 12
 _SHOWN = 70
 _WINDOWS_FOLDER = re.compile(r"c:\\windows\\(system32|sysnative|syswow64)(\\wbem)?")
@@ -28,20 +29,25 @@ _FROM_INPUT = Word(ANY, "(its input)")
 
 
 def read_call(
-    found: Findings, words: Sequence[Word], line: int, *, windows: bool = False
+    found: Findings, words: Sequence[Word], line: int, *, windows: bool = False, has_input: bool = True
 ) -> list[tuple[Shell, str]]:
     """Records the call and those that it makes, and returns any code that it hands to a Unix shell."""
     code = []
     calls = [(words, 0)] if words else []
     while calls:
         words, depth = calls.pop()
+        # No program has such a name. It comes from a variable that is empty, and the shell finds nothing.
+        if not words[0].text or re.fullmatch(r"-[\w-]+", words[0].text):
+            continue
         name, is_installed = _program(words[0], windows)
         fit, inner = _fit(name, words[1:], windows) if is_installed and depth < _DEEPEST else (Fit(), [])
         shown = name if is_exact(name) else words[0].written
         found.effects.append(Effect("command", shown, line, needs_administrator=name in ("sudo", "doas")))
-        if not fit.fits:
+        if not fit.fits or (fit.passes_input_on and has_input):
             if not _note_code(found, words, line):
-                found.doubt(_describe(words, fit.reached + 1), line, name)
+                unsure = [word.written for word in words[fit.reached + 1 :][:1] if word.text.startswith(ANY)]
+                is_listed = is_installed and name in (WINDOWS if windows else UNIX)
+                found.doubt(_describe(words, fit.reached + 1), line, name, "".join(unsure * is_listed))
             continue
         calls += ((each, depth + 1) for each in inner if each)
         if hosts := [word for role, word in fit.roles if role in ("<host>", "<peer>", "<url>")]:
@@ -62,6 +68,8 @@ def _program(word: Word, windows: bool) -> tuple[str, bool]:
 def _fit(name: str, arguments: Sequence[Word], windows: bool) -> tuple[Fit, list[Sequence[Word]]]:
     """How the call fits what is known, and the calls that it makes in turn."""
     inner: list[Sequence[Word]] = []
+    # These have the same options on every system.
+    windows &= name not in _PORTABLE
     if windows:
         if name == "cmd":
             return _fit_cmd(arguments)

@@ -34,6 +34,9 @@ _FOREIGN = {
     "suspend",
     "resume",
     "nice",
+    "ionice",
+    "rlimit",
+    "cpu_affinity",
     "send_signal",
     "parser",
     "_flavour",
@@ -143,6 +146,11 @@ class _Reader(ast.NodeVisitor):
         if name in ("builtins.open", "io.open"):
             is_scratch_file = bool(first) and all(leaves_no_trace(each.text) for each in first)
             return "opener" not in options and (is_scratch_file or self._opens_to_read(call, 1))
+        if name == "logging.basicConfig":
+            return options <= {"level", "format", "datefmt", "stream"}
+        if name in ("socket.gethostbyname", "socket.gethostbyaddr", "socket.getaddrinfo"):
+            self.found.contact(name, self._argument(call, 0, "host"), call.lineno)
+            return True
         if name in _REMOVES:
             return not options and all(is_scratch(each.text) for each in first)
         if name or not isinstance(call.func, ast.Attribute):

@@ -97,6 +97,10 @@ class Expressions:
                 self._bind(name, is_known=False)
             case ast.Attribute(ast.Name("self"), attribute, ast.Store()):
                 self._note_attribute(attribute)
+            case ast.Call(ast.Attribute(_, "add_argument"), flags, keywords):
+                for each in (*flags, *(keyword.value for keyword in keywords if keyword.arg == "dest")):
+                    if isinstance(each, ast.Constant):
+                        self._note_attribute(str(each.value).lstrip("-").replace("-", "_"))
             case ast.ClassDef(name=name, body=body):
                 self._bind(name, is_known=False)
                 for member in body:

@@ -15,6 +15,7 @@ alternatives, each of which adds to that usage.
     <name>              An operand that passes the check of that name. For <host>, <path> and <last>, it may
                         start with unknown text, so use them only where no option that could pass does harm
     <command>           The rest is another command
+    <no-input>          Its input must be empty, because the program passes that on
     **                  The rest may be anything, because no option or operand makes the program change things
 """
 
@@ -26,7 +27,7 @@ from sealrun_server.catalog.review.environment import is_harmless_variable
 from sealrun_server.catalog.review.findings import Word, is_scratch, leaves_no_trace
 from sealrun_server.catalog.review.small_languages import awk_only_reads, sed_only_reads, sql_only_reads
 from sealrun_server.catalog.review.tables import read_table
-from sealrun_server.catalog.review.values import ANY, JOB, NUMBER, is_exact
+from sealrun_server.catalog.review.values import ANY, JOB, NUMBER, SCRATCH, is_exact
 
 Check = Callable[[str], object]
 _CHECKS: dict[str, Check] = {
@@ -40,6 +41,7 @@ _CHECKS: dict[str, Check] = {
     "<url>": re.compile(r"https?://|(localhost|[\d.]+):\d+(/|$)|[\w.-]+(/|$)").match,
     "<output>": leaves_no_trace,
     "<scratch>": is_scratch,
+    "<cleanup>": re.compile(rf"rm( -[rf]+| --)*( (['\"]?){SCRATCH}\3)+( 2?> ?/dev/null| 2>&1)*").fullmatch,
     "<job>": re.compile(rf"{JOB}|%[%\d]").fullmatch,
     "<number>": re.compile(rf"[\d.{NUMBER}]+").fullmatch,
     "<key>": lambda text: "=" not in text and ANY not in text,
@@ -74,6 +76,7 @@ class Usage:
     required: list[list[str]] = field(default_factory=list)
     operands: list[_Operand] = field(default_factory=list)
     rest: str = ""
+    passes_input_on: bool = False
 
 
 @dataclass
@@ -86,6 +89,7 @@ class Fit:
     # The arguments that have a role, such as <host>.
     roles: list[tuple[str, Word]] = field(default_factory=list)
     inner: Sequence[Word] = ()
+    passes_input_on: bool = False
 
 
 def load_table(name: str) -> dict[str, list[Usage]]:
@@ -102,6 +106,8 @@ def _usage(text: str) -> Usage:
     for token in text.split():
         if token in ("**", "<command>"):
             usage.rest = token
+        elif token == "<no-input>":
+            usage.passes_input_on = True
         elif token.startswith(("-", "!-")):
             written, takes_value, value = token.removeprefix("!").partition("=")
             names = [f"-{letter}" for letter in written[2:-1]] if written[1] == "[" else written.split("|")
@@ -142,7 +148,7 @@ class _Matcher:
         self.usage, self.arguments, self.windows = usage, arguments, windows
         self.operands = list(usage.operands)
         self.missing = list(usage.required)
-        self.fit = Fit()
+        self.fit = Fit(passes_input_on=usage.passes_input_on)
         self.options_ended = False
 
     def match(self) -> Fit:
