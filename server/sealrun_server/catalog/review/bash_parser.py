@@ -34,7 +34,9 @@ _REDIRECT = re.compile(r"(\d*+)(<<<|<<-?|&>>?|>>|>\||[<>]&|<>|[<>](?!\())")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?=(?:\[[^\n=]{1,200}\])?\+?=)", re.ASCII)
 _DELIMITER = re.compile(rf"""(?:'([\w .!-]+)'|"([\w .!-]+)"|\\([\w.!-]+)|([\w.!-]+)){_ENDS_WORD}""")
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
-_BRACED = re.compile(r"(\([@fFLUuoOQ]+\)|[#!](?!\}))?([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
+# zsh's flags that only split, join, sort or change case.
+_FLAGS = r"\((?:[@fFLUuoOQkv]|[js]:[ ,;|/.\w-]*:|[js]/[ ,;|:.\w-]*/)++\)|="
+_BRACED = re.compile(rf"({_FLAGS}|[#!](?!\}}))?([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/|\^\^?|,,?|@|:|(?=\})")
 _ORDINARY = re.compile(r"""[^ \t\n;&|()<>\[\]}'"`$\\]+|.""", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}

@@ -34,6 +34,7 @@ from sealrun_shared.text import quoted
 from sealrun_shared.tool import Shell
 
 _DEEPEST_CODE = 3
+_STEPS_A_CHARACTER = 20
 _POSITIONS = 9
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
@@ -66,7 +67,8 @@ def read_bash(
     found: Findings, source: str, given: Mapping[str, Sequence[str]], shell: Shell = Shell.BASH
 ) -> None:
     """`given` has what each parameter may hold, by name and by position."""
-    _Reader(found, shell, 0).read(source, given, 1)
+    with found.bounded():
+        _Reader(found, shell, 0).read(source, given, 1)
 
 
 def read_code(found: Findings, code: str, shell: Shell, line: int, depth: int = 1) -> None:
@@ -74,8 +76,11 @@ def read_code(found: Findings, code: str, shell: Shell, line: int, depth: int = 
     if depth > _DEEPEST_CODE:
         found.unread = "it hands code from shell to shell too many times"
         return
-    inner = Findings()
-    _Reader(inner, shell, depth).read(code, {}, line)
+    found.spend(_STEPS_A_CHARACTER * len(code))
+    inner = Findings(steps_left=found.steps_left)
+    reader = _Reader(inner, shell, depth)
+    reader.values.budget = _STEPS_A_CHARACTER * len(code)
+    reader.read(code, {}, line)
     found.absorb(inner, line)
 
 
@@ -106,8 +111,6 @@ class _Reader:
                 check()
         except Unreadable as error:
             self.found.unread = f"the syntax at {quoted(error.text)} on line {error.line} is not understood"
-        except RecursionError:
-            self.found.unread = "it is too deeply nested"
 
     def _walk(self, statement: Statement) -> None:
         match statement:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -12,6 +13,8 @@ from sealrun_server.catalog.review.values import ANY, PLAIN, SCRATCH
 from sealrun_shared.tool import Risk
 
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/1", "/dev/fd/2")
+# A step is about one argument matched. The largest ordinary script takes a fifth of these.
+_STEPS = 1_000_000
 _FIXED_HOST = re.compile(r"(\w+://)?+[\w.:-]+([/?]|$)")
 
 
@@ -51,6 +54,10 @@ class Sink:
     names: tuple[str, ...]
 
 
+class _OutOfSteps(Exception):
+    pass
+
+
 @dataclass
 class Findings:
     effects: list[Effect] = field(default_factory=list)
@@ -59,9 +66,27 @@ class Findings:
     flows: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     # Why the script, or the rest of it, could not be read.
     unread: str = ""
+    steps_left: int = _STEPS
+
+    @contextmanager
+    def bounded(self) -> Iterator[None]:
+        """Around a reader, which stops where the script asks too much of it."""
+        try:
+            yield
+        except RecursionError:
+            self.unread = "it is too deeply nested"
+        except _OutOfSteps:
+            self.unread = "it combines too many values"
+
+    def spend(self, steps: int) -> None:
+        """For work that can grow faster than the script does."""
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise _OutOfSteps
 
     def flow(self, sources: Iterable[str], target: str) -> None:
         for source in sources:
+            self.spend(1)
             self.flows[source].append(target)
 
     def doubt(self, what: str, line: int, name: str = "", unsure: str = "") -> None:
@@ -83,6 +108,7 @@ class Findings:
         """Takes in what was found in code that this line hands to a shell."""
         self.effects += (replace(effect, line=line) for effect in inner.effects)
         self.unread = self.unread or inner.unread
+        self.spend(self.steps_left - inner.steps_left)
 
     def origins(self, seeds: dict[str, str]) -> dict[str, str]:
         """Extends `seeds`, from variable to parameter, to every variable that such a value is assigned to."""

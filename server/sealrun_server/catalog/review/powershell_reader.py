@@ -45,10 +45,8 @@ def read_powershell(
             found.doubt(f"#Requires -Modules {module}", 1)
     if parsed.requires.loads_code:
         found.doubt("#Requires -Assembly or -PSSnapin", 1)
-    try:
+    with found.bounded():
         _Reader(found, script, given).read(build_tree(parsed.nodes, inert(script.source)))
-    except RecursionError:
-        found.unread = "it is too deeply nested"
 
 
 class _Reader:
@@ -63,16 +61,19 @@ class _Reader:
 
     def read(self, nodes: list[Node]) -> None:
         self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
-        blocks = nodes[0].children
-        for block in blocks:
-            # With no begin or process block, the statements simply run in order.
-            is_only = block.kind == "NamedBlock" and sum(each.kind == "NamedBlock" for each in blocks) == 1
-            for node in block.children if is_only else [block]:
-                self._walk(node)
+        self._blocks(nodes[0])
         while self.bodies:
             self._enter(next(iter(self.bodies)))
         for check in self.checks:
             check()
+
+    def _blocks(self, script: Node) -> None:
+        """What the first block defines exists in the others, unless it may be left early."""
+        named = [each for each in script.children if each.kind == "NamedBlock"]
+        for block in script.children:
+            is_first = block in named[:1] and (len(named) == 1 or _begins_whole(block))
+            for node in block.children if is_first else [block]:
+                self._walk(node)
 
     def _enter(self, name: str) -> None:
         """A body is read at its first call, when the least is defined that it can rely on."""
@@ -84,6 +85,9 @@ class _Reader:
     def _walk(self, node: Node) -> None:
         if node.kind == "FunctionDefinition":
             self._function(node)
+        elif node.kind == "ScriptBlock":
+            with self.defined.branch():
+                self._blocks(node)
         elif node.kind in _BRANCHES:
             with self.defined.branch():
                 for child in node.children:
@@ -195,6 +199,7 @@ class _Reader:
         names, pending = [], [node]
         while pending:
             node = pending.pop()
+            self.found.spend(1)
             match node.kind, node.children:
                 case (("VariableExpression" | "Splat"), _):
                     names.append(node.variable)
@@ -373,6 +378,17 @@ class _Reader:
     def _words(self, node: Node) -> list[Word]:
         names = tuple(self._names(node))
         return [Word(text, node.written, names) for text in self.expressions.texts(node)]
+
+
+def _begins_whole(block: Node) -> bool:
+    """Whether it is a begin block whose statements all run before the next block does."""
+    pending = [block]
+    while pending:
+        node = pending.pop()
+        if node.kind in ("ReturnStatement", "BreakStatement", "ContinueStatement", "TrapStatement"):
+            return False
+        pending += node.children if node.kind not in ("FunctionDefinition", "ScriptBlockExpression") else ()
+    return block.written.lower().startswith("begin")
 
 
 def _piped_into(command: Node) -> Iterator[Node]:

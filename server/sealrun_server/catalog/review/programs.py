@@ -36,6 +36,7 @@ def read_call(
     calls = [(words, 0)] if words else []
     while calls:
         words, depth = calls.pop()
+        found.spend(sum(2 + len(word.text) // 10 for word in words))
         # No program has such a name. It comes from a variable that is empty, and the shell finds nothing.
         if not words[0].text or re.fullmatch(r"-[\w-]+", words[0].text):
             continue

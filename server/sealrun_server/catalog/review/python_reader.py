@@ -59,10 +59,8 @@ def read_python(
         name = re.sub(r"[-_.]+", "-", pin.partition("==")[0].lower())
         if name not in _PACKAGES:
             found.doubt(f"the dependency {name}", 1)
-    try:
+    with found.bounded():
         _Reader(found, tree, given).visit(tree)
-    except RecursionError:
-        found.unread = "it is too deeply nested"
 
 
 class _Reader(ast.NodeVisitor):

@@ -157,6 +157,7 @@ class Expressions:
         """The variables whose text may be in the value."""
         names, pending = [], [root]
         while pending:
+            self._found.spend(1)
             match node := pending.pop():
                 case ast.Name(name):
                     names.append(name)

@@ -73,7 +73,7 @@ class Values:
         self.splits_at_spaces = True
         self._assigned: defaultdict[str, list[tuple[Template, Holds]]] = defaultdict(list)
         self._resolved: dict[str, list[str] | None] = {}
-        self._budget = _BUDGET
+        self.budget = _BUDGET
         self._depth = 0
 
     def assign(self, name: str, template: Template, holds: Holds = Holds.TEXT) -> None:
@@ -92,11 +92,11 @@ class Values:
         return list(dict.fromkeys(map("".join, texts)))
 
     def _choices(self, reference: Reference, so_far: int) -> list[str]:
-        held = self._held(reference.name) if self._budget > 0 else None
+        held = self._held(reference.name) if self.budget > 0 else None
         if held is None:
             return [MANY if reference.splits or reference.is_list else ANY]
         choices = held if reference.unset is None else list(dict.fromkeys([*held, reference.unset]))
-        self._budget -= so_far * sum(len(choice) + 1 for choice in choices)
+        self.budget -= so_far * sum(len(choice) + 1 for choice in choices)
         if len(choices) * so_far > MOST_ALTERNATIVES:
             start = commonprefix(choices)  # noqa: RUF071 (these are texts, not paths)
             choices = [start + (MANY if reference.is_list else ANY)]
