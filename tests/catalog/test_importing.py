@@ -41,6 +41,19 @@ Restart-Service $Name
 SIGNED = "\ufeff'hi'\r\n\r\n# SIG # Begin signature block\r\n# AAAA\r\n# SIG # End signature block\r\n"
 
 
+CHANGING = {
+    "rollout.sh": "kubectl rollout restart deployment/web",
+    "flush.sh": "redis-cli FLUSHALL",
+    "reload.sh": "nginx -s reload",
+    "delete.sh": "curl -X DELETE https://example.com/a",
+    "iis.ps1": "iisreset",
+    "leave.ps1": "dsregcmd /leave",
+    "user.ps1": "Update-MgUser -UserId a -Department b",
+    "move.ps1": "Move-VM -Name a -DestinationHost b",
+    "unknown.sh": "frobnicate --all",
+}
+
+
 def write(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -321,3 +334,12 @@ def test_a_placeholder_needs_attention_unless_a_message_only_names_it(tmp_path):
 def test_a_jamf_script_with_nounset_gets_empty_words(tmp_path):
     [found] = convert(tmp_path, {"a.sh": 'set -eu\nsite="$4"\ndays=${5:-7}'}).values()
     assert [each["default"] for each in shape(found)] == ["", "7"]
+
+
+@needs.pwsh
+def test_what_is_not_known_to_read_is_never_suggested_as_read_only(tmp_path):
+    found = convert(tmp_path, CHANGING | {"up.sh": "uptime"}, given=[Platform.LINUX])
+    assert found["up.sh"].advice["suggested_risk"] == "read_only"
+    for name, source in CHANGING.items():
+        assert found[name].advice["suggested_risk"] != "read_only"
+        assert source in found[name].advice["risk_evidence"][0]

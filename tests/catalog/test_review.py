@@ -44,6 +44,8 @@ INJECTED = cases(
     echo $((text + 1))
     (( $1 > 1 ))
     [[ -n $a && $text -gt 0 ]]
+    [ $text = a ]
+    test -v "$text"
     declare -i k=$text
     echo ${a[$text]}
     echo ${s:$text}

@@ -1,11 +1,14 @@
 """A script is read-only only if all of it is known to read."""
 
 import random
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from sealrun_server.catalog.builtins import read_library
+from sealrun_server.catalog.definition import parse_definition
+from sealrun_server.catalog.folder import read_folder
 from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.programs import UNIX, WINDOWS
 from sealrun_shared.tool import Parameter, Risk, Script, Shell, ValueType
@@ -14,6 +17,7 @@ from tests.support import needs
 
 BASH, ZSH, PWSH, POWERSHELL = Shell.BASH, Shell.ZSH, Shell.PWSH, Shell.POWERSHELL
 SHELLS = [BASH, ZSH, pytest.param(PWSH, marks=needs.pwsh), pytest.param(POWERSHELL, marks=needs.pwsh)]
+MANY_NAMES = [f"a{number}" for number in range(3000)]
 
 READING = {
     BASH: r"""
@@ -33,9 +37,14 @@ READING = {
     sed -nE '/^w/,$ { s|[/|]w|e|gp; }' /etc/hosts; sed -e 1d -e 'y/a/b/' -- "$text"
     user=$(echo "show State:/Users/ConsoleUser" | scutil | awk '/Name :/ { print $3 }'); find /Users/$user
     while IFS=: read -r name _; do case $name in (a|b*) echo "$name" ;; *) ;; esac; done </etc/passwd
+    . /etc/os-release; echo "$PRETTY_NAME"; df=$(command -v df); $df -h; if $(grep -q a /etc/hosts); then :; fi
+    echo | openssl s_client -connect example.com:443; openssl s_client -connect example.com:443 </dev/null
+    t=$(mktemp); trap "rm -f '$t'" EXIT; java -version 2> >(grep version); passwd -S "$text"; dpkg -l $text
+    used=$(free -m | awk '/Mem/ {print $3}'); awk "BEGIN { print $used / 1024 }"; mysql -N -e 'SHOW STATUS'
+    curl -s https://example.com | python3 -c 'import json, sys; print(json.load(sys.stdin)["a"])'
     """,
     ZSH: r"""
-    for file in /etc/*.conf(N); do print -r -- "$file"; done; echo ${(f)text}
+    for file in /etc/*.conf(N); do print -r -- "$file"; done; echo ${(f)text} ${(j:, :)text} ${=text}
     """,
     PWSH: r"""
     Start-Sleep 1; Set-StrictMode -Version 3; ls 2>&1 > $null; Get-Service $text | ? Status -eq Running | % Name
@@ -48,6 +57,8 @@ READING = {
     $map = [ordered]@{ }; $map.b = 1; $map['c'] = 2; $list = [Collections.Generic.List[string]]::new(); $list.Add('a')
     $text.Replace('a', 'b').Trim(); [math]::Round(1.5); [IO.File]::ReadAllText($text); (Get-Date).AddDays(-1)
     Import-Module ActiveDirectory; Get-ADUser -Filter * -Prop mail; Get-VM; Get-MgUser -All
+    function Show-Each { begin { function Show-One { 1 } } process { Show-One } }; git.exe --version
+    Start-Job { Get-Date } | Wait-Job; $ping = [Net.NetworkInformation.Ping]::new(); $ping.Send('example.com')
     """,
     POWERSHELL: "gwmi Win32_BIOS; curl https://example.com -UseBasicParsing",
 }
@@ -163,6 +174,24 @@ UNKNOWN = {
     t=$(mktemp -d); rm -r "$t/$text" → rm
     false && t=$(mktemp -d); rm -r "$t/etc" → rm
     t=$(mktemp); mv "$t" /etc/a → mv
+    t=$(mktemp); trap "rm -f $t $text" EXIT → trap
+    . /etc/os-release; $ID → $ID
+    $(which sw_vers) frob → frob
+    $(frob 2>&1 >/dev/null) a → frob
+    a=$(free | awk '{ print "a" }'); sed $a → sed
+    echo DELETE | openssl s_client -connect example.com:443 → s_client
+    echo | openssl s_client -connect example.com:443 <a → s_client
+    ls > >(tee a) → tee a
+    python3 -c 'import os; os.remove("a")' → os.remove
+    python3 -c 'import os; os.system("frob")' → frob
+    python3 -c 'print "a"' → python -c
+    python3 -c "print('$text')" → python3 -c
+    networkctl down eth0
+    dnf history undo 3
+    ip link s eth0 down
+    nft list ruleset \; flush ruleset → nft
+    mysql -e 'DROP TABLE a' → mysql
+    pidstat -e frob
     """,
     ZSH: r"""
     ls *(e:frob:) → could not be reviewed
@@ -170,6 +199,8 @@ UNKNOWN = {
     path=(/tmp) → path
     functions[ls]=frob → functions
     a=b; find . $a:s/b/-delete/ → find
+    hash ls=/tmp/a
+    echo ${(e)text} → could not be reviewed
     cat =(frob) → could not be reviewed
     """,
     PWSH: r"""
@@ -219,6 +250,11 @@ UNKNOWN = {
     function kill { 1 }; kill 1 → replaces kill
     Clear-Frob; function Clear-Frob { 1 } → Clear-Frob
     function Clear-Frob { 1 }; icm -ComputerName a { Clear-Frob } → Clear-Frob
+    function Clear-Frob { 1 }; Start-Job { Clear-Frob } → Clear-Frob
+    & { begin { return; function Clear-Frob { 1 } } end { Clear-Frob } } → Clear-Frob
+    $t = New-TemporaryFile; Start-Job { Remove-Item "$t/a" } → Remove-Item
+    Get-GPOReport -ReportType Xml -All a.xml
+    Get-Process | Export-Csv a.csv → Export-Csv
     & $text → $text
     . .\a.ps1 → a.ps1
     C:\Temp\whoami.exe
@@ -300,6 +336,15 @@ def test_a_parameter_may_be_an_operand_if_it_cannot_be_an_option(limits, is_clea
     assert (review(BASH, "find $text -type f", Parameter("text", **limits)).concerns == []) is is_clean
 
 
+@pytest.mark.parametrize(
+    ("pattern", "is_clean"),
+    [("/.*", True), ("^/(var|opt)/.+$", True), ("/?.*", False), ("/a|.*", False), ("(?i)/a|.*", False)],
+)
+def test_a_pattern_that_fixes_the_start_rules_out_an_option(pattern, is_clean):
+    concerns = review(BASH, 'find "$text" -type f', Parameter("text", pattern=pattern)).concerns
+    assert ["""because '"$text"' could be any text""" in each for each in concerns] == [True] * (not is_clean)
+
+
 # Each place where a command can stand, with {} for it.
 PLACES = {
     BASH: r"""
@@ -366,7 +411,29 @@ def test_no_usage_takes_an_unknown_option_unless_it_takes_everything():
 def test_values_that_double_at_each_step_do_not_hold_up_the_review():
     doubling = "a0=a; a0=b\n" + "\n".join(f"a{n + 1}=$a{n}$a{n}" for n in range(200))
     nested = "let " + "$(let " * 25 + "1" + ")" * 25
-    assert "'sort $a200'" in review(BASH, f"{doubling}\n{nested}\nsort $a200").concerns[0]
+    assert review(BASH, f"{doubling}\n{nested}\nsort $a200").changes
+
+
+@pytest.mark.parametrize(
+    ("shell", "source"),
+    [
+        (BASH, f'a="{"ls;" * 1000}"\n' + 'bash -c "$a"\n' * 1000),
+        (BASH, f"read {' '.join(MANY_NAMES)} <<< ${'$'.join(MANY_NAMES)}"),
+        (Shell.PYTHON, f"def execute(): {', '.join(MANY_NAMES)} = {', '.join(MANY_NAMES)}"),
+    ],
+    ids=["code", "read", "unpacking"],
+)
+def test_work_that_multiplies_is_cut_short(shell, source):
+    found = review(shell, source)
+    assert "combines too many values" in found.concerns[0]
+    assert found.changes
+
+
+@needs.pwsh
+def test_the_examples_have_no_concerns():
+    folders = [file.parent for file in (Path(__file__).parents[2] / "examples").glob("*/script.*")]
+    found = examine([parse_definition(read_folder(folder)) for folder in folders])
+    assert {tuple(each.concerns) for each in found} == {()}
 
 
 def test_a_built_in_script_is_known_until_it_is_edited(monkeypatch, tmp_path):

@@ -125,7 +125,7 @@ def _converted(candidate: Candidate, revision: Revision, review: Review) -> Conv
         role_evidence += review.role_evidence
     advice = {
         "suggested_risk": review.suggested_risk.value,
-        "risk_evidence": review.risk_evidence or ["Nothing that changes the device was recognized"],
+        "risk_evidence": review.risk_evidence or ["All of it is known to only read"],
         "suggested_role": role.value,
         "role_evidence": role_evidence or ["Nothing that needs an administrator was recognized"],
         "attention": [*review.blockers, *candidate.attention, *review.concerns, *review.unchecked],

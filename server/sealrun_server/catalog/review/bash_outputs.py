@@ -66,9 +66,18 @@ def _written(command: Statement) -> str:
     return re.sub(r"^(/usr)?/s?bin/", "", " ".join(filter(None, words)))
 
 
+def _discards_output(command: Command) -> bool:
+    written = " ".join(
+        f"{each.descriptor}{each.operator}{each.target.constant}" for each in command.redirects
+    )
+    return bool(re.fullmatch(r"[1&]?>/dev/null( 2>&1| 2>/dev/null)?", written))
+
+
 def known_output(body: Statement) -> list[str]:
     commands = commands_in(body)
     whole = " | ".join(map(_written, commands))
+    if commands and _discards_output(commands[-1]):
+        return [""]
     if len(whole) > _LONGEST:
         return [ANY]
     if _CONSOLE_USER.fullmatch(whole):

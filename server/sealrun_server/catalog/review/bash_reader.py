@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import pairwise, product
 
 from sealrun_server.catalog.review import bash_outputs
 from sealrun_server.catalog.review.bash_parser import Unreadable, parse
@@ -14,10 +14,11 @@ from sealrun_server.catalog.review.bash_tree import (
     Phrase,
     Redirect,
     Statement,
+    Substitution,
 )
 from sealrun_server.catalog.review.bash_words import Expanded, Expander
 from sealrun_server.catalog.review.environment import is_harmless_variable, is_system_path
-from sealrun_server.catalog.review.findings import Findings, Word, leaves_no_trace
+from sealrun_server.catalog.review.findings import Findings, Sink, Use, Word, leaves_no_trace
 from sealrun_server.catalog.review.programs import SHELLS, UNIX, read_call
 from sealrun_server.catalog.review.values import (
     ANY,
@@ -37,6 +38,7 @@ _DEEPEST_CODE = 3
 _STEPS_A_CHARACTER = 20
 _POSITIONS = 9
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_TEST_WORD = "a test in [ ], unquoted or after -v"
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 # The device agent defines these for every script. They only print.
 _JSON_FUNCTIONS = ("json_object", "json_array", "json_strings")
@@ -72,15 +74,21 @@ def read_bash(
 
 
 def read_code(found: Findings, code: str, shell: Shell, line: int, depth: int = 1) -> None:
-    """Code that another script hands to a shell on this line."""
+    """Code that another script hands to a shell or to Python on this line."""
     if depth > _DEEPEST_CODE:
         found.unread = "it hands code from shell to shell too many times"
         return
     found.spend(_STEPS_A_CHARACTER * len(code))
     inner = Findings(steps_left=found.steps_left)
-    reader = _Reader(inner, shell, depth)
-    reader.values.budget = _STEPS_A_CHARACTER * len(code)
-    reader.read(code, {}, line)
+    if shell is Shell.PYTHON:
+        # Each of the two languages can start the other.
+        from sealrun_server.catalog.review.python_reader import read_python_code
+
+        read_python_code(inner, code)
+    else:
+        reader = _Reader(inner, shell, depth)
+        reader.values.budget = _STEPS_A_CHARACTER * len(code)
+        reader.read(code, {}, line)
     found.absorb(inner, line)
 
 
@@ -173,6 +181,11 @@ class _Reader:
             return
         if name in _JSON_FUNCTIONS:
             return
+        if name in ("[", "test"):
+            # Its -v evaluates a subscript, and a word that is split can bring its own -v.
+            for before, word in pairwise(words):
+                if before.written == "-v" or not word.is_single:
+                    self.found.sinks.append(Sink(Use.ARITHMETIC, _TEST_WORD, command.line, word.names))
         if name == "let":
             for phrase, word in zip(command.words[1:], words[1:], strict=True):
                 self.words.calculate_word(phrase, word)
@@ -331,6 +344,9 @@ class _Reader:
         target = self.words.expand(redirect.target)
         if redirect.operator.startswith("<<"):
             return target.names
+        # What is written to >( ) goes to a command, which has been read like any other.
+        if redirect.operator in (">", ">>", "&>") and _is_process(redirect.target):
+            return ()
         self.checks.append(lambda: self._check_redirect(redirect, target, command))
         return ()
 
@@ -352,6 +368,10 @@ class _Reader:
             if not reads:
                 shown = f"{redirect.descriptor}{operator} {target.written}"
                 self.found.doubt(shown, command.line, ">" if ">" in operator else "")
+
+
+def _is_process(phrase: Phrase) -> bool:
+    return len(phrase.parts) == 1 and isinstance(phrase.parts[0], Substitution) and phrase.parts[0].is_process
 
 
 def _is_input(redirect: Redirect) -> bool:

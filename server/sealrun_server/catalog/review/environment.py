@@ -12,6 +12,14 @@ UNIX_FOLDER = re.compile(
     r"|/usr/libexec(/ApplicationFirewall)?|/System/Library/(Private)?Frameworks(/\w+(\.framework)?)+"
     r"|/System/Library/CoreServices/RemoteManagement/ARDAgent\.app/Contents/Support"
 )
+# Where the installers of products in the tables put their programs.
+PRODUCT_FOLDERS = (
+    "/Applications/Falcon.app/Contents/Resources",
+    "/Applications/Microsoft Defender.app/Contents/Resources/Tools",
+    "/Library/CS",
+    "/Library/Internet Plug-Ins/JavaAppletPlugin.plugin/Contents/Home/bin",
+    "/opt/CrowdStrike",
+)
 _HARMLESS = re.compile(
     r"LC_\w+|LANG(UAGE)?|TZ|IFS|COLUMNS|LINES|TERM|NO_COLOR|USER(NAME)?|LOGNAME|HOST(NAME|TYPE)?|OSTYPE|UID"
     r"|SECONDS|OPT(IND|ARG|ERR)|REPLY|GROUPS|TIMEFORMAT|NAME|SOFTWARE|HOMEBREW_NO_\w+|DEBIAN_FRONTEND"

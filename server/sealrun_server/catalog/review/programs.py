@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from sealrun_server.catalog.review.environment import UNIX_FOLDER
+from sealrun_server.catalog.review.environment import PRODUCT_FOLDERS, UNIX_FOLDER
 from sealrun_server.catalog.review.findings import Effect, Findings, Word, names_in
 from sealrun_server.catalog.review.usage import Fit, best_fit, load_table
 from sealrun_server.catalog.review.values import ANY, is_exact
@@ -24,14 +24,14 @@ _CODE_OPTION = dict.fromkeys((*SHELLS, "su"), "-[a-z]*c[a-z]*|--command") | {
     **dict.fromkeys(("pwsh", "powershell"), "(?i)-(c|command|e|enc|encodedcommand)"),
     "cmd": "(?i)/[ck]",
 }
-_SHELL_OF = {"<sh>": Shell.BASH, "<bash>": Shell.BASH, "<zsh>": Shell.ZSH}
+_SHELL_OF = {"<sh>": Shell.BASH, "<bash>": Shell.BASH, "<zsh>": Shell.ZSH, "<python>": Shell.PYTHON}
 _FROM_INPUT = Word(ANY, "(its input)")
 
 
 def read_call(
     found: Findings, words: Sequence[Word], line: int, *, windows: bool = False, has_input: bool = True
 ) -> list[tuple[Shell, str]]:
-    """Records the call and those that it makes, and returns any code that it hands to a Unix shell."""
+    """Records the call and those that it makes, and returns any code that it hands to a Unix shell or Python."""
     code = []
     calls = [(words, 0)] if words else []
     while calls:
@@ -63,7 +63,7 @@ def _program(word: Word, windows: bool) -> tuple[str, bool]:
         folder, separator, name = word.text.lower().replace("/", "\\").rpartition("\\")
         return name.removesuffix(".exe"), not separator or bool(_WINDOWS_FOLDER.fullmatch(folder))
     folder, separator, name = word.text.rpartition("/")
-    return name, not separator or bool(UNIX_FOLDER.fullmatch(folder))
+    return name, not separator or bool(UNIX_FOLDER.fullmatch(folder)) or folder in PRODUCT_FOLDERS
 
 
 def _fit(name: str, arguments: Sequence[Word], windows: bool) -> tuple[Fit, list[Sequence[Word]]]:

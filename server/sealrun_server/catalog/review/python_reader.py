@@ -63,6 +63,16 @@ def read_python(
         _Reader(found, tree, given).visit(tree)
 
 
+def read_python_code(found: Findings, code: str) -> None:
+    """Code that a shell script gives to `python -c`."""
+    try:
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError, MemoryError):
+        found.doubt(f"python -c {code}", 1)
+    else:
+        _Reader(found, tree, {}).visit(tree)
+
+
 class _Reader(ast.NodeVisitor):
     def __init__(self, found: Findings, tree: ast.Module, given: Mapping[str, Sequence[str]]) -> None:
         self.found = found

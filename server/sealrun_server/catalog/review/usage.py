@@ -53,6 +53,7 @@ _CHECKS: dict[str, Check] = {
     "<sql>": sql_only_reads,
     "<bash>": is_exact,
     "<zsh>": is_exact,
+    "<python>": is_exact,
     # It is read as Bash, so it may have none of the syntax that means something else to a plainer shell.
     "<sh>": lambda text: is_exact(text) and not re.search(r"(?<!\$)\(\(|\[\[|\$['\[]|&>|function", text),
 }
