@@ -4,6 +4,7 @@ An editor's grammar will not do here: it recovers from what it misreads, and pas
 here-documents and expansions.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,6 +43,8 @@ _ORDINARY = re.compile(r"""[^ \t\n;&|()<>\[\]}'"`$\\]+|.""", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _ESCAPES |= dict.fromkeys(("e", "x1b", "x1B", "033"), "\x1b")
 _DECLARING = ("local", "declare", "typeset", "export", "readonly")
+# The patterns are few and fixed, and re's own cache is too slow to ask at every character.
+_compile = functools.cache(re.compile)
 
 
 class Unreadable(Exception):
@@ -88,7 +91,8 @@ class _Parser:
         return self.source.startswith(texts, self.at)
 
     def _take(self, pattern: re.Pattern[str] | str) -> re.Match[str] | None:
-        if found := re.compile(pattern).match(self.source, self.at):
+        compiled = _compile(pattern) if isinstance(pattern, str) else pattern
+        if found := compiled.match(self.source, self.at):
             self.at = found.end()
         return found
 

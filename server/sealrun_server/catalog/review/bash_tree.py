@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Phrase:
         is_constant = len(texts) == len(self.parts) and self.wildcard_at is None
         return "".join(texts) if is_constant and not any("\0" in text for text in texts) else None
 
-    @property
+    @cached_property
     def wildcard_at(self) -> tuple[int, int] | None:
         """The part and the character where a pattern or a list in braces starts."""
         bare = [
