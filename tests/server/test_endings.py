@@ -1,5 +1,6 @@
 """Every way to end access against every kind of credential."""
 
+import asyncio
 import os
 import random
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from sealrun_server.doors.cli.api import Api
 from sealrun_shared.errors import SealrunError
 from tests.support.authenticator import Authenticator
-from tests.support.installation import running_installation, unique
+from tests.support.installation import call, running_installation, unique
 from tests.support.oauth import App, at_mcp, console_of, signed_in
 from tests.support.processes import free_port, wait_until
 from tests.support.simulated_device import SimulatedDevice, enrolled_device
@@ -183,10 +184,11 @@ def test_what_ended_is_listed_as_the_dry_run_said_and_is_audited(site):
     assert all(each["id"] in recorded for each in done["ended"] + done["kept"])
 
 
-def test_a_misspelt_name_to_keep_ends_nothing(site):
+@pytest.mark.parametrize("name", ["nobody", "nobody\0"])
+def test_a_misspelt_name_to_keep_ends_nothing(site, name):
     admin = site.add_person("admin")
-    with pytest.raises(SealrunError, match="no person 'nobody'"):
-        site.api.request("DELETE", "tokens", own_token_id(admin), query={"keep": "nobody"})
+    with pytest.raises(SealrunError, match="no person 'nobody"):
+        site.api.request("DELETE", "tokens", own_token_id(admin), query={"keep": name})
     assert works(site, admin.token)
 
 
@@ -226,6 +228,22 @@ def test_a_token_makes_no_token_link_or_session_that_outlives_it(site):
     assert browser(site).post("/sign-in/link", json={"token": link.partition("#")[2]}).status_code == 401
     assert at_mcp(site, client).is_success
     assert not with_password(site, name).post("/api/v1/tokens", json=year).json()["shortened"]
+
+
+@pytest.mark.parametrize("how", ["revoke", "expire"])
+def test_a_session_that_ends_its_token_is_still_bound_by_it(site, how):
+    name = site.add_person().name
+    issued = site.api.post("tokens", name="brief", person=name, expires_seconds=600)
+    session, path = (
+        console_of(site, Api.of_folder(site.folder, issued["token"])),
+        f"/api/v1/tokens/{issued['id']}",
+    )
+    ended = session.delete(path, params={"keep": name}) if how == "revoke" else session.post(f"{path}/expire")
+    ended.raise_for_status()
+
+    made = session.post("/api/v1/tokens", json={"name": "long", "expires_seconds": 365 * 86_400}).json()
+
+    assert made["expires_at"] == issued["expires_at"]
 
 
 def test_changing_a_password_ends_its_tokens_and_removing_it_ends_all_that_it_made(site):
@@ -294,6 +312,57 @@ def test_revoking_cancels_the_runs_that_were_asked_for_with_it(site):
     asked = [ask(each) for each in (admin, offspring, other_token)]
     site.api.request("DELETE", "tokens", own_token_id(admin))
     assert [site.status(each) for each in asked] == ["cancelled", "cancelled", "queued"]
+
+
+async def test_revoking_cancels_the_runs_of_an_app_that_joined_an_earlier_grant(site):
+    admin, tool, device, app = (
+        site.add_person("admin"),
+        site.publish(risk="low"),
+        enrolled_device(site),
+        App(site),
+    )
+    stolen = site.api.post("tokens", name="stolen", person=admin.name)
+    makers, asked = (admin, Api.of_folder(site.folder, stolen["token"])), []
+    for maker in makers:
+        async with site.mcp(app.connect(console_of(site, maker))["access_token"]) as client:
+            request = {"device": device.name, "wait_for_device_seconds": 600, "request_id": unique("r")}
+            asked.append((await call(client, "run_tool", tool=tool, **request))["run_id"])
+
+    site.api.request("DELETE", "tokens", stolen["id"])
+
+    assert [site.status(each) for each in asked] == ["awaiting_approval", "cancelled"]
+
+
+async def test_an_app_that_is_waiting_gets_nothing_after_its_connection_ends(site):
+    admin, tool, device, app = (
+        site.add_person("admin"),
+        site.publish(risk="low"),
+        enrolled_device(site),
+        App(site),
+    )
+    stolen = site.api.post("tokens", name="stolen", person=admin.name)
+    own, thiefs = (
+        app.connect(console_of(site, maker))["access_token"]
+        for maker in (admin, Api.of_folder(site.folder, stolen["token"]))
+    )
+    async with site.mcp(own) as first, site.mcp(thiefs) as second:
+        run_id = (await call(first, "run_tool", tool=tool, device=device.name, wait_for_device_seconds=60))[
+            "run_id"
+        ]
+        waiting = asyncio.create_task(second.call_tool("get_run", {"run_id": run_id, "wait_seconds": 30}))
+        await asyncio.sleep(1)
+        site.api.request("DELETE", "tokens", stolen["id"])
+        site.api.post("approvals", run_id, "reject", reason="For the owner only")
+        assert "has just ended" in (await waiting).content[0].text
+
+
+def test_where_passkeys_are_required_a_token_brings_back_nothing_that_is_suspended(own_site):
+    doubted = own_site.add_person("admin")
+    own_site.sql("UPDATE people SET made_suspended = true WHERE name = :name", name=doubted.name)
+    own_site.sql("""INSERT INTO organization (id, choices) VALUES (1, '{"passkey_approvals": true}')""")
+    with pytest.raises(SealrunError, match="requires a passkey"):
+        own_site.api.request("PATCH", "people", doubted.name, body={"disabled": True}, query={"keep": "*"})
+    assert own_site.api.patch("people", doubted.name, disabled=True)["disabled"]
 
 
 @pytest.mark.parametrize("way", [Office.revoke, Office.disable, Office.demote])

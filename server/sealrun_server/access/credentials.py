@@ -13,7 +13,7 @@ from sealrun_server.access.people import person_proof
 from sealrun_server.access.principal import PersonRole, Principal
 from sealrun_server.access.scope import EVERYTHING, Scope
 from sealrun_server.store import tables
-from sealrun_server.store.tables import clients, credentials, people
+from sealrun_server.store.tables import clients, credentials, oauth_connections, people
 from sealrun_server.store.transaction import Record, Transaction, new_id
 from sealrun_shared.errors import Unauthenticated
 
@@ -65,7 +65,7 @@ _PRINCIPAL = select(
 _SUSPENDED = select(tables.origins.c.id).where(tables.origins.c.suspended)
 _WITH_CREDENTIAL = (
     _PRINCIPAL.add_columns(
-        *credentials.c["id", "token_hash", "proof", "expires_at"],
+        *credentials.c["id", "name", "token_hash", "proof", "expires_at"],
         # An access token is named after its connection.
         _SUSPENDED.where(tables.origins.c.id.in_([credentials.c.id, credentials.c.name, clients.c.id]))
         .exists()
@@ -76,6 +76,12 @@ _WITH_CREDENTIAL = (
 )
 _BY_TOKEN = _WITH_CREDENTIAL.where(credentials.c.token_hash == bindparam("token_hash"))
 _BY_CREDENTIAL = _WITH_CREDENTIAL.where(credentials.c.id == bindparam("id"))
+_ENDED_CONNECTION = (
+    select(tables.origins.c.id)
+    .outerjoin(oauth_connections, oauth_connections.c.id == tables.origins.c.id)
+    .where(tables.origins.c.id == bindparam("id"), tables.origins.c.kind == Kind.CONNECTION.value)
+    .where(oauth_connections.c.id.is_(None) | tables.origins.c.suspended)
+)
 _BY_IDS = _PRINCIPAL.select_from(
     people.outerjoin(clients, and_(clients.c.id == bindparam("client_id"), clients.c.owner_id == people.c.id))
 ).where(people.c.id == bindparam("person_id"), ~_SUSPENDED.filter_by(id=clients.c.id).exists())
@@ -97,9 +103,10 @@ def issue_token(
     token = (BY_OAUTH if by_oauth else audience) + secrets.token_urlsafe(32)
     credential_id, token_hash = new_id("tok"), token_digest(tx, token)
     if not client_id:
-        origins.record(tx, credential_id, _KINDS[audience], person_id, name, made_by)
         if latest := origins.end_of_token_behind(tx, made_by):
             expires_at = min(expires_at or latest, latest)
+        ends_by = expires_at if audience is Audience.API else latest
+        origins.record(tx, credential_id, _KINDS[audience], person_id, name, made_by, ends_by)
     tx.execute(
         insert(credentials),
         id=credential_id,
@@ -124,8 +131,11 @@ def token_digest(tx: Transaction, token: str) -> str:
 def authenticate(tx: Transaction, token: str, audience: Audience) -> Principal:
     row = tx.first(_BY_TOKEN, token_hash=token_digest(tx, token), now=tx.now)
     principal = _holder(tx, row) if token.startswith(audience) else None
-    if principal is None:
+    if row is None or principal is None:
         raise Unauthenticated(f"The token is missing, expired, wrong or revoked. {_REMEDY[audience]}")
+    if token.startswith(BY_OAUTH):
+        # Its connection, which is what has an origin and can be ended.
+        return replace(principal, credential_id=row.name)
     return replace(principal, in_console=True) if audience is Audience.CONSOLE else principal
 
 
@@ -135,7 +145,8 @@ def check_unchanged(tx: Transaction, principal: Principal) -> None:
         return
     if principal.is_client:
         # Not by its token: an access token is renewed while a call waits.
-        now = current_principal(tx, principal.person_id, principal.client_id)
+        has_ended = tx.first(_ENDED_CONNECTION, id=principal.credential_id)
+        now = None if has_ended else current_principal(tx, principal.person_id, principal.client_id)
     else:
         now = _holder(tx, tx.first(_BY_CREDENTIAL, id=principal.credential_id, now=tx.now))
     if now is None or not (principal.is_client or principal.roles - {PersonRole.MEMBER} <= now.roles):

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from sqlalchemy import BindParameter, bindparam, delete, exists, insert, select, update
 
-from sealrun_server.store.tables import credentials, origins, people
+from sealrun_server.store.tables import origins, people
 from sealrun_server.store.transaction import Record, Transaction, chunks
 from sealrun_shared.errors import Unauthenticated
 
@@ -36,19 +36,21 @@ SUSPENDED = (
 _KEEP_CHILDLESS_MS = 90 * 86_400_000
 _IDS: BindParameter[list[str]] = bindparam("ids", expanding=True)
 _CHILDREN = select(origins).where(origins.c.made_by.in_(_IDS)).order_by(origins.c.id)
-# A revoked token has no proof, and does not bound what an admin chose to keep of its work.
-_WITH_EXPIRY = select(origins.c.kind, origins.c.made_by, credentials.c.expires_at).outerjoin(
-    credentials, (credentials.c.id == origins.c.id) & (credentials.c.proof != "")
-)
 
 
 def record(
-    tx: Transaction, credential_id: str, kind: Kind, person_id: str | None, name: str, made_by: str | None
+    tx: Transaction,
+    credential_id: str,
+    kind: Kind,
+    person_id: str | None,
+    name: str,
+    made_by: str | None,
+    ends_by: int | None = None,
 ) -> None:
     """`made_by` is None for what the server's own machine or the sign-on provider made."""
     check_not_suspended(tx, made_by)
     values = {"id": credential_id, "kind": kind.value, "person_id": person_id, "name": name}
-    tx.execute(insert(origins), **values, made_by=made_by, created_at=tx.now)
+    tx.execute(insert(origins), **values, made_by=made_by, ends_by=ends_by, created_at=tx.now)
 
 
 def origin_of(tx: Transaction, credential_id: str) -> Record:
@@ -97,12 +99,9 @@ def makers_of(tx: Transaction, credential_ids: Sequence[str]) -> dict[str, str]:
 
 
 def end_of_token_behind(tx: Transaction, credential_id: str | None) -> int | None:
-    """When the API token expires that is this credential, or whose link began it."""
-    while row := tx.first(_WITH_EXPIRY.where(origins.c.id == credential_id)):
-        if row.kind not in BRIEF:
-            return row.expires_at if row.kind == Kind.TOKEN else None
-        credential_id = row.made_by
-    return None
+    """When the API token was to expire that is this credential, or whose link began it. Revoking it lifts nothing."""
+    ends_by: int | None = tx.scalar(select(origins.c.ends_by).filter_by(id=credential_id))
+    return ends_by
 
 
 def check_not_suspended(tx: Transaction, credential_id: str | None) -> None:

@@ -119,8 +119,9 @@ def _cancel_asked_with(tx: Transaction, credential_ids: Container[str]) -> None:
 
 def _keeper(tx: Transaction, principal: Principal, keep: list[str], holder_id: str | None) -> Spares:
     is_admin = principal.holds(PersonRole.ADMIN)
-    ids = {row.id for row in tx.all(select(tables.origins.c.id).where(tables.origins.c.id.in_(keep)))}
-    names = set(keep) - ids - {EVERYONE}
+    by_id = select(tables.origins.c.id).where(tables.origins.c.id.in_([name_key(each) for each in keep]))
+    ids = {row.id for row in tx.all(by_id)}
+    names = {each for each in keep if each != EVERYONE and name_key(each) not in ids}
     if not is_admin and set(map(name_key, names)) - {name_key(principal.person_name)}:
         raise Forbidden("Only an admin chooses whether other people's credentials stay. Leave out `keep`.")
     ids |= {find_person(tx, name).id for name in names}

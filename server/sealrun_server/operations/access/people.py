@@ -60,8 +60,10 @@ def add_person(tx: Transaction, principal: Principal, new: NewPerson) -> Person:
     return person
 
 
-def _only_disables(_tx: Transaction, _name: str, change: PersonChange, _ending: Ending) -> bool:
-    return change.model_dump(exclude_none=True) == {"disabled": True}
+def _only_disables(tx: Transaction, name: str, change: PersonChange, ending: Ending) -> bool:
+    """Keeping what is suspended makes it work again."""
+    restores = bool(ending.keep) and directory.find_person(tx, name).made_suspended
+    return change.model_dump(exclude_none=True) == {"disabled": True} and not restores
 
 
 @operation(Permission.ADMINISTER, writes=True, harmless=_only_disables)

@@ -155,6 +155,8 @@ origins = Table(
     Column("person_id", Id, ForeignKey("people.id"), index=True),
     required("name", Text),
     Column("made_by", Id, index=True),
+    # No token, link or session that it makes may last longer.
+    Column("ends_by", BigInteger),
     flag("suspended"),
     required("created_at", BigInteger),
 )

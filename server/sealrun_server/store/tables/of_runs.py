@@ -53,7 +53,7 @@ runs = Table(
     Column("client_id", Id, ForeignKey("clients.id")),
     # The client's id, or the person's where there is no client.
     required("requester", Id),
-    # The person's token or session, so that revoking it takes its unstarted runs too.
+    # The token, session or OAuth connection that asked, so that revoking it takes its unstarted runs too.
     Column("credential_id", Id),
     required("person_name", Text),
     Column("client_name", Text),

@@ -37,6 +37,7 @@ def _add_origins() -> None:
         sa.Column("person_id", Id, sa.ForeignKey("people.id"), index=True),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("made_by", Id, index=True),
+        sa.Column("ends_by", sa.BigInteger()),
         sa.Column("suspended", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
     )
@@ -59,6 +60,12 @@ def _add_origins() -> None:
         op.execute(
             f"INSERT INTO origins (suspended, id, kind, person_id, name, made_by, created_at) SELECT false, {rows}"
         )
+    op.execute(
+        """UPDATE origins SET ends_by = (
+            SELECT expires_at FROM credentials WHERE audience = 'sr_api_'
+            AND credentials.id = CASE origins.kind WHEN 'token' THEN origins.id ELSE origins.made_by END
+        ) WHERE kind IN ('token', 'link', 'session', 'code')"""
+    )
     for table in ("credentials", "oauth_connections"):
         with op.batch_alter_table(table) as changed:
             changed.drop_index(f"ix_{table}_parent_id")
