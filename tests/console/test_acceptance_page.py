@@ -51,3 +51,42 @@ async def test_an_admin_accepts_the_revision_that_the_page_shows(site, page, ope
     await page.get_by_role("button", name="Accept revision 3").click()
     await expect(page.get_by_role("heading", name="Nothing awaits acceptance")).to_be_visible()
     assert not site.api.get("tools", tool)["awaits_acceptance"]
+
+
+@pytest.mark.parametrize("is_published", [True, False])
+async def test_an_admin_who_publishes_sees_all_that_they_accept(site, page, is_published):
+    builder, saved = site.add_person("builder"), definition("echo buried", risk="low")
+    tool = builder.post("tools", definition=saved)["id"]
+    if is_published:
+        builder.post("tools", tool, "publish")
+    builder.post("tools", definition=saved | {"summary": "Mend a typo"})
+
+    await page.goto(f"/tools/{tool}")
+    await page.get_by_role("button", name="Publish and enable…").click()
+
+    await expect(page.get_by_role("dialog").get_by_text("+echo buried")).to_be_visible()
+    await expect(page.get_by_role("dialog")).to_contain_text(f"{builder.name} wrote")
+    await check_page(page, "publish-accepts")
+
+
+async def test_publishing_a_selection_accepts_a_builders_work_only_when_asked_to(site, page):
+    builder = site.add_person("builder")
+    own, theirs = (
+        each.post("tools", definition=definition(risk="low"))["id"] for each in (site.api, builder)
+    )
+    await page.goto("/tools/review")
+    row = page.locator(f'tr[data-id="{theirs}"]')
+    await expect(row.get_by_role("link", name=f"Read what {builder.name} wrote")).to_be_visible()
+    await page.locator("thead").get_by_role("checkbox").check()
+
+    await page.get_by_role("button", name="Publish selection").click()
+    await page.get_by_role("button", name="Publish and enable").click()
+    await expect(page.locator("#problems")).to_contain_text("1 tool could not be published")
+    assert [site.api.get("tools", each)["published"] for each in (own, theirs)] == [1, None]
+    await check_page(page, "review-builders-work")
+
+    await page.get_by_role("button", name="Publish selection").click()
+    await page.get_by_label("Accept the 1 tool").check()
+    await page.get_by_role("button", name="Publish and enable").click()
+    await expect(row).to_have_count(0)
+    assert site.api.get("tools", theirs)["published"] and not site.api.get("awaiting-acceptance")["tools"]

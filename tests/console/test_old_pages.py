@@ -63,12 +63,24 @@ async def test_a_tools_policy_and_confirmer(site, page):
     site.api.put("tools", tool, "approval", policy="deny")
     site.api.put("tools", tool, "confirmer", by="approvers")
     await button(page, "Set the policy").click()
-    await conflict(page, "approval: now deny")
+    await conflict(page, "policy: now deny")
     await page.get_by_label("Who confirms").select_option("owner")
     await button(page, "Set the confirmer").click()
-    await conflict(page, "confirmed by: now")
+    await conflict(page, "confirmer: now")
     now = site.api.get("tools", tool)
     assert (now["approval"], "owner" in now["confirmed_by"]) == ("deny", False)
+
+
+async def test_a_policy_and_confirmer_that_read_like_the_default(site, page):
+    """Inside a flow they do not: the flow's own `auto` and confirmer replace only a default."""
+    tool = site.publish(risk="medium")
+    await page.goto(f"/tools/{tool}")
+    site.api.put("tools", tool, "approval", policy="confirm")
+    site.api.put("tools", tool, "confirmer", by="approvers")
+    await button(page, "Set the policy").click()
+    await conflict(page, "policy: now confirm")
+    await button(page, "Set the confirmer").click()
+    await conflict(page, "confirmer: now approvers")
 
 
 async def test_auto_is_not_given_to_a_revision_that_the_page_never_showed(site, page):
@@ -232,6 +244,21 @@ async def test_the_review_table_signs_only_what_it_showed(site, page):
     assert site.api.get("tools", tool)["published"] is None
 
 
+async def test_the_review_table_reopens_nothing_that_was_closed_to_ai_since(site, page):
+    tool = site.publish()
+    site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo newer"})
+    await page.goto("/tools/review")
+    row = page.locator(f'tr[data-id="{tool}"]')
+    await expect(row).to_contain_text("ready")
+    site.api.put("tools", tool, "ai-access", on=False)
+    await row.get_by_role("checkbox").check()
+    await button(page, "Publish selection").click()
+    await page.get_by_label("Turn AI access on again").check()
+    await button(page, "Publish and enable").click()
+    await expect(row).to_contain_text("ai access: now off")
+    assert not site.api.get("tools", tool)["ai_access"]
+
+
 async def test_a_persons_roles(site, page):
     person = site.add_person("admin")
     await page.goto(f"/people?query={person.name}")
@@ -324,7 +351,7 @@ def test_every_form_that_replaces_a_value_says_what_it_saw():
         for template in STATIC.with_name("templates").iterdir()
         for form in re.findall(r"<form [^>]*>", template.read_text())
         # A path with two slashes is one's own account.
-        if re.search(r'data-api="(PATCH |PUT /\w|\{\{ change)', form)
+        if re.search(r'data-api="(PATCH |PUT (?!//)|\{\{ change)', form)
     ]
     assert len(forms) > 10
     assert [form for form in forms if ".seen(" not in form and '"revision"' not in form] == []

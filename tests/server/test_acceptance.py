@@ -136,6 +136,40 @@ def test_an_acceptance_is_of_the_revision_that_was_seen(site, builder):
     assert rule(site, tool) == "risk_default"
 
 
+def test_an_acceptance_is_not_for_a_later_tool_of_the_same_id(site, builder):
+    tool = publish(builder, risk="low")
+    [read] = site.api.get("awaiting-acceptance", tool=tool)["tools"]
+    site.api.post("tools", tool, "state", "disable")
+    site.api.request("DELETE", "tools", tool)
+    publish(builder, "echo swapped", like=tool, risk="low")
+    seen = {"digest": read.get("digest")}
+    refused("other content", site.api.post, "tools", tool, "accept", revision=1, seen=seen)
+    assert rule(site, tool) == RULE
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_publishing_a_connector_accepts_nothing_that_a_builder_saved(tmp_path, offline):
+    keys = tmp_path / "keys" if offline else None
+    with running_installation(tmp_path, offline_keys=keys) as site, http_api() as api:
+        builder, connector = site.add_person("builder"), api.connect(site)
+        own, edited = save_http(site, connector), save_http(site, connector)
+        theirs = site.api.get("tools", edited)["definition"] | {"path": "/payroll"}
+        builder.post("tools", definition=theirs)
+        # As a sync does, this keeps the builder's edit under an admin's name.
+        site.api.post("tools", definition=theirs | {"summary": "Call the API"})
+        planted = builder.post("tools", definition=theirs | {"suffix": "planted"})["id"]
+        signing = ["--key", keys / "publisher.key", "--yes"] if offline else []
+
+        done = site.cli("connector", "publish", connector, "--ai-access", *signing)
+
+        assert {each["id"] for each in site.api.get("tools") if each["published"]} == {own}
+        assert done.returncode == 1 and done.stdout.count(f"{builder.name} wrote") == 2
+        assert f"sealrun tool diff {edited} 0 3" in done.stdout
+        assert "+path: /payroll" in site.cli("tool", "diff", edited, 0, 3).stdout
+        site.json("tool", "publish", planted, "--revision", 1, *signing)
+        assert rule(site, planted) == "risk_default"
+
+
 def test_every_way_to_publish_awaits_acceptance(site, builder):
     def admins_auto_tool():
         tool = site.publish("echo old", risk="low")

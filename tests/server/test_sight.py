@@ -127,6 +127,26 @@ def test_no_read_gives_away_what_is_unpublished_or_fixed(world, who):
     assert [word for word in PRIVATE if word in "".join(said)] == []
 
 
+def test_no_digest_confirms_a_guess_at_a_fixed_value(world):
+    disk, flow, person = world.tools["disk"], world.tools["local"], world.people["owner"]
+    read = [
+        person.get("tools", disk, "history"),
+        person.get("tools", flow),
+        person.get("tools", flow, "diff"),
+    ]
+    assert [
+        each for each in world.site.api.get("tools", disk, "history") if each["digest"] in str(read)
+    ] == []
+    assert read[1]["advice"] == []
+
+
+async def test_a_client_proposes_no_change_to_a_tool_that_its_owner_cannot_see(world):
+    token = world.site.add_client(owner=world.people["owner"].name, may_propose=True)
+    async with world.site.mcp(token) as client:
+        said = await refusal(client, "propose_tool", tool=world.tools["mac"], reason="To see", title="Mine")
+    assert "does not exist" in said
+
+
 def test_suggestions_name_only_what_is_in_sight(world):
     for who, is_suggested in (("owner", True), ("member", False)):
         for path in ("tools", "offers"):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from sqlalchemy import select, union
 
 from sealrun_server.catalog.review.report import Review
-from sealrun_server.store.tables import publications, revisions
+from sealrun_server.store.tables import people, publications, revisions
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.tool import Flow, Revision, Risk, Role
 
@@ -52,6 +52,16 @@ def makers(tx: Transaction, tool: Record) -> set[str]:
         publications.c.tool_id == tool.id, publications.c.revision > since
     )
     return {person_id for (person_id,) in tx.all(union(authors, publishers))}
+
+
+def authors_since_acceptance(tx: Transaction, tool: Record) -> list[Record]:
+    """The people who have saved a revision since the last accepted one.
+
+    Not only the latest's author: a sync, an amendment or an edit keeps one person's work under another's name.
+    """
+    since = revisions.c.tool_id == tool.id, revisions.c.number > (tool.accepted or 0)
+    authors = select(people).where(people.c.id.in_(select(revisions.c.author_id).where(*since)))
+    return list(tx.all(authors.order_by(people.c.name_key)))
 
 
 def runs_the_same(old: Revision, new: Revision) -> bool:

@@ -116,9 +116,7 @@ def search_tools(tx: Transaction, principal: Principal, search: ToolQuery) -> Fo
 @operation(Permission.USE_TOOLS)
 def describe_tool(tx: Transaction, principal: Principal, name: ToolName) -> ToolDescription:
     judge = Judge(tx, principal)
-    variants = {key: each for key, each in judge.variants(name.tool).items() if judge.may_know(each.revision)}
-    if not variants:
-        raise judge.no_such_tool(name.tool)
+    variants = judge.known_variants(name.tool)
     platform = judge.device(name.device).platform if name.device else None
     platforms = sorted({each for offer in variants.values() for each in offer.revision.platforms})
     strictest = min(variants.values(), key=lambda each: (each.decision.policy is Policy.AUTO, each.tool.id))

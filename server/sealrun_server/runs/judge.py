@@ -252,6 +252,12 @@ class Judge:
         error = Paused() if self.is_paused else self.no_such_tool(name)
         raise Denial(error, judged[0][1], judged[0][0].id) if judged else error
 
+    def known_variants(self, name: str) -> dict[Platform | None, Offer]:
+        """Those of `variants` that this caller may be told about, at least one."""
+        if known := {key: each for key, each in self.variants(name).items() if self.may_know(each.revision)}:
+            return known
+        raise self.no_such_tool(name)
+
     def no_such_tool(self, name: str) -> NoSuchTool:
         """One answer for both, so that a client cannot map the tools that are closed to it."""
         return NoSuchTool(

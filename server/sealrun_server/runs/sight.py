@@ -5,6 +5,7 @@ from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from sealrun_server.access.principal import Permission, Principal
@@ -75,14 +76,21 @@ class Sight:
     def content(self, tool: Record, number: int | None = None) -> Revision:
         return self.shown(self._whole(tool, number or self.latest(tool)))
 
-    def shown(self, revision: Revision) -> Revision:
-        return revision if self._sees_fixed else fixed_values.withheld(revision)
+    def shown(self, revision: Revision, since: Revision | None = None) -> Revision:
+        if self._sees_fixed:
+            return revision
+        if isinstance(flow := revision.body, Flow) and flow.pins:
+            pinned = {tool_id: self.digest(each) for tool_id, each in flow.pins.tools.items()}
+            revision = replace(revision, body=replace(flow, pins=replace(flow.pins, tools=pinned)))
+        return fixed_values.withheld(revision, since=since)
+
+    def digest(self, digest: str) -> str:
+        """With the rest of the content in view, the real one would confirm a guess at a fixed value."""
+        return digest if self._sees_fixed else self._tx.home.vault.mac("shown digest", digest)
 
     def difference(self, old: Revision | None, new: Revision) -> str:
         """It says that a fixed value has changed, even to someone who may not see either value."""
-        if self._sees_fixed:
-            return unified_diff(old, new)
-        return unified_diff(old and fixed_values.withheld(old), fixed_values.withheld(new, since=old))
+        return unified_diff(old and self.shown(old), self.shown(new, since=old))
 
     def difference_between(self, tool: Record, old: int | None, new: int) -> str:
         return self.difference(self._whole(tool, old) if old else None, self._whole(tool, new))

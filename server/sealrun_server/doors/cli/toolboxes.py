@@ -122,7 +122,7 @@ def _signed_here(
 
     def outcome(row: dict[str, Any]) -> dict[str, Any]:
         try:
-            publish_signed(row["id"], key, notes, row["revision"], asks=asks)
+            publish_signed(row["id"], key, notes, row["revision"], asks=asks, accept=False)
         except SealrunError as error:
             return row | {"revision": None, "problem": error.message}
         return row | {"problem": None}

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
 from sealrun_server.doors.rest.runs import Wait
-from sealrun_server.doors.rest.tools import Revision
+from sealrun_server.doors.rest.tools import OldRevision, Revision
 from sealrun_server.operations.catalog import authoring, exchange, publishing
 from sealrun_server.operations.runs import LONGEST_CALL_SECONDS, AnyResult
 
@@ -23,7 +23,7 @@ async def tool_history(caller: Caller, tool_id: str) -> list[authoring.HistoryEn
 
 @router.get("/tools/{tool_id}/diff")
 async def diff_tool(
-    caller: Caller, tool_id: str, old: Revision = None, new: Revision = None
+    caller: Caller, tool_id: str, old: OldRevision = None, new: Revision = None
 ) -> authoring.Difference:
     return await authoring.diff_revisions(caller, tool_id, old, new)
 

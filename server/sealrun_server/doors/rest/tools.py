@@ -10,6 +10,7 @@ from sealrun_server.operations.changes import Change
 router = APIRouter(prefix="/tools", tags=["tools"])
 
 Revision = Annotated[RevisionNumber | None, Query()]
+OldRevision = Annotated[int | None, Query(ge=0, lt=2**31, description="0 compares with nothing")]
 
 
 @router.get("")

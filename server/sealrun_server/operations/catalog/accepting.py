@@ -17,6 +17,7 @@ from sealrun_server.catalog.review.examine import examine
 from sealrun_server.operations.base import Caller, Input, Name, RevisionNumber, moment, operation
 from sealrun_server.operations.catalog.publishing import risk_reason
 from sealrun_server.operations.catalog.tools import ToolSummary, summary_of
+from sealrun_server.operations.changes import Change
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.store.database import Database
 from sealrun_server.store.tables import people, publications, tools
@@ -29,7 +30,7 @@ _PUBLISHED = select(tools).where(tools.c.published.is_not(None), ~tools.c.archiv
 _PUBLICATIONS = select(publications, people.c.name).join(people).order_by(publications.c.stamp.desc())
 
 
-class Acceptance(Input):
+class Acceptance(Change):
     revision: RevisionNumber = Field(description="The published revision, which you have read")
 
 
@@ -42,6 +43,7 @@ class Awaiting(BaseModel):
     id: str
     title: str
     revision: int
+    digest: str = Field(description="For `seen`: a tool that is deleted and saved anew repeats its numbers")
     risk: Risk | None
     role: Role | None
     publisher: str | None
@@ -69,17 +71,18 @@ async def list_awaiting(caller: Caller, query: AwaitingQuery) -> AwaitingPage:
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def accept_tool(tx: Transaction, principal: Principal, tool_id: str, seen: Acceptance) -> ToolSummary:
+def accept_tool(tx: Transaction, principal: Principal, tool_id: str, read: Acceptance) -> ToolSummary:
     tool = catalog.find_tool(tx, tool_id)
-    if tool.published != seen.revision:
+    if tool.published != read.revision:
         state = f"revision {tool.published} is" if tool.published else "none is yet"
         raise Conflict(
-            f"Revision {seen.revision} of {tool.id} is not the published one: {state}. "
+            f"Revision {read.revision} of {tool.id} is not the published one: {state}. "
             "Nothing was accepted. Read the published revision, and accept that."
         )
-    digest = catalog.find_revision(tx, tool, seen.revision).digest
-    catalog.change_tool(tx, tool.id, accepted=seen.revision, clearance=acceptance.clearance(tx, digest))
-    log.record(tx, principal, "tool.accepted", tool=tool.id, revision=seen.revision, digest=digest)
+    digest = catalog.find_revision(tx, tool, read.revision).digest
+    read.check_seen(tool.id, summary_of(tx, tool.id), digest=digest)
+    catalog.change_tool(tx, tool.id, accepted=read.revision, clearance=acceptance.clearance(tx, digest))
+    log.record(tx, principal, "tool.accepted", tool=tool.id, revision=read.revision, digest=digest)
     return summary_of(tx, tool.id)
 
 
@@ -138,6 +141,7 @@ def _describe(tx: Transaction, tool: Record, revision: Revision) -> Awaiting:
         id=tool.id,
         title=revision.guidance.title,
         revision=tool.published,
+        digest=tool.published_digest,
         risk=revision.risk,
         role=revision.role,
         publisher=publication.name if publication else None,

@@ -162,7 +162,7 @@ def tool_history(tx: Transaction, principal: Principal, tool_id: str) -> list[Hi
     entries = {
         row.number: HistoryEntry(
             revision=row.number,
-            digest=row.digest,
+            digest=sight.digest(row.digest),
             author=row.person,
             notes=row.notes,
             created_at=moment(row.created_at),
@@ -184,13 +184,17 @@ def tool_history(tx: Transaction, principal: Principal, tool_id: str) -> list[Hi
 def diff_revisions(
     tx: Transaction, principal: Principal, tool_id: str, old: int | None, new: int | None
 ) -> Difference:
-    """By default, what publishing the latest would change; if it is published, what it changed."""
+    """By default, what publishing the latest would change; if it is published, what it changed.
+
+    From revision 0, it gives the whole tool.
+    """
     sight = Sight(tx, principal)
     tool = sight.find(tool_id)
     new = new or sight.latest(tool)
     previous = max((number for number in sight.numbers(tool) if number < new), default=None)
-    old = old or (tool.published if tool.published and tool.published < new else previous)
-    return Difference(id=tool.id, old=old, new=new, diff=sight.difference_between(tool, old, new))
+    if old is None:
+        old = tool.published if tool.published and tool.published < new else previous
+    return Difference(id=tool.id, old=old or None, new=new, diff=sight.difference_between(tool, old, new))
 
 
 @operation(Permission.BUILD)

@@ -67,6 +67,7 @@ class Batch(Input):
 class Publications(Input):
     tools: list[Publication] = Field(max_length=REVIEW_PAGE)
     notes: Note | None = None
+    accept: bool = Field(False, description="As an admin, also publish what builders wrote, which accepts it")
 
 
 class Amendments(Input):
@@ -88,6 +89,8 @@ class Assessment(Outcome):
     unchecked: list[str] = []
     touches: list[Touch] = []
     tested: bool = False
+    accepts_work_of: list[str] = []
+    accepted: int = 0
     dependents: list[str] = []
     seen: dict[str, Any] = {}
 
@@ -129,7 +132,9 @@ async def publish(caller: Caller, given: Publications) -> list[Outcome]:
     await _examined(caller, given.tools)
 
     async def sign(row: Publication) -> int:
-        wanted = publishing.Publish(revision=row.revision, notes=given.notes, publication=None, seen=row.seen)
+        wanted = publishing.Publish(
+            revision=row.revision, notes=given.notes, publication=None, seen=row.seen, accept=given.accept
+        )
         return (await publishing.publish_tool(caller, row.id, wanted)).revision
 
     return await _each(given.tools, sign)

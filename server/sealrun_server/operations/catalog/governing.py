@@ -23,7 +23,7 @@ from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.rules import end_rules
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import allow_rules, executions, tools, usage
+from sealrun_server.store.tables import allow_rules, executions, groups, tools, usage
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Forbidden
 
@@ -170,7 +170,10 @@ def delete_tool(tx: Transaction, principal: Principal, tool_id: str) -> ToolSumm
 
 def _check_seen(tx: Transaction, tool: Record, change: Change) -> None:
     summary = summary_of(tx, tool.id)
-    change.check_seen(tool.id, summary, confirmed_by=describe_confirmer(tx, tool, summary.risk))
+    # What was set, as well as its effect: a setting that reads like the default can differ inside a flow.
+    group_name = tx.scalar(select(groups.c.name).filter_by(id=tool.confirmer))
+    own = {"policy": tool.approval, "confirmer": group_name or tool.confirmer}
+    change.check_seen(tool.id, summary, confirmed_by=describe_confirmer(tx, tool, summary.risk), **own)
 
 
 def _check_published(tool: Record) -> None:

@@ -175,7 +175,7 @@ def _unpaused(tx: Transaction, principal: Principal) -> Judge:
 
 def _changeable(judge: Judge, name: str, platform: Platform | None) -> Offer:
     try:
-        variants = {platform: offer for platform, offer in judge.variants(name).items() if platform}
+        variants = {platform: offer for platform, offer in judge.known_variants(name).items() if platform}
     except Denial as denial:
         # No run was asked for, so this is audited as a refused proposal instead.
         raise denial.error from None

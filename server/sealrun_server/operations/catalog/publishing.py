@@ -66,6 +66,10 @@ class Readiness(BaseModel):
     risk_reason: str | None = Field(description="Why an admin accepts what the review found")
     tested: bool = Field(description="Whether exactly this content has passed a test")
     needs_acceptance: bool = Field(description="Whether, published by you, it asks until an admin accepts it")
+    accepts_work_of: list[str] = Field(
+        description="The builders whose work you, as an admin, would accept by publishing it"
+    )
+    accepted: int = Field(description="The last revision that an admin accepted, or 0")
     dependents: list[str]
     seen: dict[str, Any] = Field(
         description="To send with the publication, so that it is of what was reviewed"
@@ -79,6 +83,7 @@ class Reviewed(Input):
 class Publish(Reviewed, Change):
     notes: Note | None = None
     publication: dict[str, Any] | None = Field(None, description="A DSSE envelope signed with an offline key")
+    accept: bool = Field(True, description="With false, it is refused if it would accept a builder's work")
 
 
 class Justification(Change):
@@ -249,6 +254,11 @@ def _publish(
         raise Forbidden(" ".join([f"You may not publish {tool.id}.", *reserved]))
     if ready.blockers:
         raise Blocked("\n- ".join([f"{tool.id} cannot be published yet:", *ready.blockers]))
+    if ready.accepts_work_of and not publish.accept:
+        raise NeedsConfirmation(
+            f"It was not published. {_would_accept(tool, ready.accepts_work_of)} "
+            f"Then run `sealrun tool publish {tool.id} --revision {tool.latest}`."
+        )
     if publish.revision is None and read_choices(tx).separate_publisher:
         raise Conflict(
             f"Name the revision that you reviewed, as in --revision {tool.latest}: there may be more."
@@ -269,6 +279,7 @@ def _publish(
         tested=ready.tested,
         risk_reason=ready.risk_reason,
         awaits_acceptance=ready.needs_acceptance,
+        accepts_work_of=ready.accepts_work_of or None,
     )
     end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
     if why := _why_auto_ends(tx, principal, tool, candidate.revision):
@@ -297,7 +308,10 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         )
     waits = _why_it_would_wait(tx, principal, tool, revision, review)
     auto_ends = _has_auto(tx, tool) and _why_auto_ends(tx, principal, tool, revision)
+    authors = acceptance.authors_since_acceptance(tx, tool) if principal.holds(PersonRole.ADMIN) else []
+    builders = [each.name for each in authors if PersonRole.ADMIN not in each.roles]
     effects = [
+        _would_accept(tool, builders) if builders else None,
         waits and f"Every run asks for approval until an admin accepts this revision, because {waits}.",
         auto_ends and f"Its `auto` policies end with this publication, because {auto_ends}.",
     ]
@@ -312,7 +326,16 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         risk_reason=reason,
         tested=tool.latest_digest in trials.passed_digests(tx, tool.id),
         needs_acceptance=bool(waits),
+        accepts_work_of=builders,
+        accepted=tool.accepted or 0,
         dependents=[*(each for each in effects if each), *flow_advice(tx, revision), *_dependents(tx, tool)],
+    )
+
+
+def _would_accept(tool: Record, builders: list[str]) -> str:
+    return (
+        f"Your publication accepts what {' and '.join(builders)} wrote. "
+        f"Read it with `sealrun tool diff {tool.id} {tool.accepted or 0} {tool.latest}`."
     )
 
 
@@ -368,8 +391,11 @@ def _dependents(tx: Transaction, tool: Record) -> list[str]:
 
 
 def _basis(tool: Record) -> dict[str, Any]:
-    """A tool that is deleted and saved anew repeats its revisions' numbers, and publishing undoes a disabling."""
-    return {"digest": tool.latest_digest, "enabled": tool.enabled}
+    """A tool that is deleted and saved anew repeats its revisions' numbers.
+
+    Publishing undoes a disabling, and a page may offer to give back the AI access that it saw.
+    """
+    return {"digest": tool.latest_digest, "enabled": tool.enabled, "ai_access": tool.ai_access}
 
 
 def _check_reviewed(tx: Transaction, tool: Record, given: Publish | Justification) -> None:

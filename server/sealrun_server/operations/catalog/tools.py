@@ -110,7 +110,7 @@ def show_tool(tx: Transaction, principal: Principal, tool_id: str, number: int |
         blockers=publish_blockers(revision),
         confirmed_by=describe_confirmer(tx, tool, summary.risk),
         pins=msgspec.to_builtins(revision.body.pins) if isinstance(revision.body, Flow) else None,
-        advice=flow_advice(tx, revision),
+        advice=flow_advice(tx, catalog.revision_content(tx, tool, number or summary.latest)),
         next_stamp=catalog.next_stamp(tx, tool),
     )
 

@@ -181,7 +181,7 @@ def history(tool_id: ToolId) -> None:
 def diff(
     tool_id: ToolId,
     old: Annotated[
-        int | None, typer.Argument(help="By default, the published or the previous revision.")
+        int | None, typer.Argument(help="By default, the published or the previous revision. 0 shows it all.")
     ] = None,
     new: Annotated[int | None, typer.Argument(help="By default, the latest.")] = None,
 ) -> None:

@@ -51,7 +51,14 @@ def publish_target(
 
 
 def publish_signed(
-    tool_id: str, key: SigningKey, notes: str | None, expected: int | None, *, local: Any = None, asks: bool
+    tool_id: str,
+    key: SigningKey,
+    notes: str | None,
+    expected: int | None,
+    *,
+    local: Any = None,
+    asks: bool,
+    accept: bool = True,
 ) -> Any:
     if tool_id.lower().startswith("flow.") and not local:
         expected = api().post("tools", tool_id, "pins", revision=expected)
@@ -78,4 +85,6 @@ def publish_signed(
     publication = msgspec.to_builtins(seal(statement, key))
     # The question may have waited long, and publishing would undo a disabling.
     shown = {"revision": expected or tool["latest"], "seen": {"enabled": tool["enabled"]}}
-    return api().post("tools", tool_id, "publish", **shown, notes=notes, publication=publication)
+    return api().post(
+        "tools", tool_id, "publish", **shown, notes=notes, publication=publication, accept=accept
+    )

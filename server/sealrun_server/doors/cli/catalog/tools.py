@@ -85,12 +85,13 @@ def accept(
     revision: Annotated[int | None, typer.Option(help="The published revision, which you have read.")] = None,
 ) -> None:
     """As an admin, accept what a builder published. Without --revision, first show what changed."""
-    revision = revision if revision is not None else _read_and_agree(tool_id)
-    tool = api().post("tools", tool_id, "accept", revision=revision)
-    show(tool, f"Accepted revision {revision} of {tool['id']}. Its approval policy is {tool['approval']}.")
+    read = {"revision": revision} if revision is not None else _read_and_agree(tool_id)
+    tool = api().post("tools", tool_id, "accept", **read)
+    accepted = f"Accepted revision {tool['published']} of {tool['id']}."
+    show(tool, f"{accepted} Its approval policy is {tool['approval']}.")
 
 
-def _read_and_agree(tool_id: str) -> int:
+def _read_and_agree(tool_id: str) -> dict[str, Any]:
     found = api().get("awaiting-acceptance", tool=tool_id)["tools"]
     if not found:
         raise NotFound(f"{quoted(tool_id)} does not await acceptance. `sealrun tool list` shows what does.")
@@ -104,7 +105,7 @@ def _read_and_agree(tool_id: str) -> int:
             f"Nothing was accepted. To accept what is shown above, add --revision {tool['revision']}."
         )
     typer.confirm(f"Accept revision {tool['revision']}?", abort=True, err=True)
-    return int(tool["revision"])
+    return {"revision": tool["revision"], "seen": {"digest": tool["digest"]}}
 
 
 @command(commands)

@@ -95,12 +95,14 @@ async def side_column(request: Request, caller: Visitor, key: str, run: str | No
 @router.get("/tools/{key:draft_key}/publish")
 async def publish_form(request: Request, caller: Visitor, key: str) -> Response:
     ready = await publishing.review_tool(caller, key)
+    # Or a builder could bury a change under a later, harmless one.
+    since = ready.accepted if ready.accepts_work_of else None
     return render(
         request,
         caller,
         "editor_publish.html",
         ready=ready,
         governance=await preview.governance(caller, key),
-        difference=await authoring.diff_revisions(caller, key, None, ready.revision),
+        difference=await authoring.diff_revisions(caller, key, since, ready.revision),
         unsaved=(await preview.preview_work(caller, key)).unsaved,
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from sealrun_server.doors.console.rendering import Visitor, render
-from sealrun_server.doors.rest.tools import Revision
+from sealrun_server.doors.rest.tools import OldRevision, Revision
 from sealrun_server.operations.catalog import authoring, preview
 
 router = APIRouter()
@@ -17,7 +17,7 @@ async def history(
     request: Request,
     caller: Visitor,
     tool_id: str,
-    old: Revision = None,
+    old: OldRevision = None,
     new: Revision = None,
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:

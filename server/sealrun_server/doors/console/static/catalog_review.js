@@ -17,7 +17,22 @@ const saved = new WeakMap();
 const fieldsOf = (row) => [...row.querySelectorAll("[name]")];
 const editsOf = (row) => fieldsOf(row).filter((field) => field.value !== saved.get(field));
 const hadAccess = (row) => "hadAccess" in row.dataset;
+const isBuilders = (row) => assessments.get(row)?.accepts_work_of.length > 0;
 const lines = (texts, className) => texts.map((text) => element("p", className, text));
+
+function linkToRead({ id, accepted, revision, accepts_work_of }) {
+  const link = element("a", "", `Read what ${accepts_work_of.join(" and ")} wrote`);
+  link.href = `/tools/${id}/history?old=${accepted}&new=${revision}`;
+  return element("p", "", link);
+}
+
+/** A box in the dialog, shown only if it concerns some of the selected rows. */
+function offerChoice(id, concerns, words) {
+  const count = selectedRows().filter(concerns).length;
+  byId(id).hidden = !count;
+  byId(id).control.checked = false;
+  byId(id).querySelector("span").textContent = words(countTools(count));
+}
 
 function draw(row) {
   const edits = editsOf(row);
@@ -38,6 +53,7 @@ function draw(row) {
   ];
   row.querySelector(".verdict").replaceChildren(
     element("span", `badge ${tone}`, label),
+    isBuilders(row) ? linkToRead(found) : "",
     ...lines(blockers, "fault"),
     ...lines(found.unchecked, "muted"),
     found.problem ? "" : element("details", "", element("summary", "", "What it touches"), ...lines(facts, "muted")),
@@ -97,15 +113,14 @@ const actions = {
     if (!failed.length) toast("All changes are saved.");
   },
   openPublish() {
-    const count = selectedRows().filter(hadAccess).length;
     byId("publish-title").textContent = `Publish ${countTools(selectedRows().length)}`;
-    byId("offer").hidden = !count;
-    byId("offer").control.checked = false;
-    byId("offer").querySelector("span").textContent = `Turn AI access on again for the ${countTools(count)} that had it`;
+    offerChoice("accept", isBuilders, (tools) => `Accept the ${tools} that builders wrote, instead of leaving those out`);
+    offerChoice("offer", hadAccess, (tools) => `Turn AI access on again for the ${tools} that had it`);
     byId("publish").showModal();
   },
   async publish() {
     const [rows, notes, reopen] = [selectedRows(), byId("notes").value || null, byId("offer").control.checked];
+    const accept = byId("accept").control.checked;
     byId("publish").close();
     const unsaved = await saveEdits(rows);
     const published = [];
@@ -116,7 +131,7 @@ const actions = {
       row.remove();
     };
     const asReviewed = (row) => ({ ...asSeen(row), seen: bases.get(row) });
-    await inBatches(rows.filter((row) => !unsaved.includes(row)), "/bulk/publish", asReviewed, take, { notes });
+    await inBatches(rows.filter((row) => !unsaved.includes(row)), "/bulk/publish", asReviewed, take, { notes, accept });
     const left = rows.filter((row) => row.isConnected);
     const problems = left.length ? [`${countTools(left.length)} could not be published. Each row says why.`] : [];
     const noteClosed = (_, { id, problem }) => problem && problems.push(`${id} is published, but AI access is off. ${problem}`);
