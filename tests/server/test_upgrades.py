@@ -14,7 +14,7 @@ from sealrun_server.store import engine
 from sealrun_shared.errors import SealrunError
 from tests.support.http_api import http_api, run
 from tests.support.installation import Device, Installation, unique
-from tests.support.oauth import App, at_mcp, works
+from tests.support.oauth import App, at_mcp, signed_in, works
 from tests.support.postgres import needs_postgres
 from tests.support.processes import free_port
 from tests.support.proxy import Proxy
@@ -72,6 +72,8 @@ def check_credentials(site, release):
     with httpx2.Client(base_url=site.url, trust_env=False, cookies=release.cookies, timeout=60) as browser:
         assert browser.get("/account").status_code == 200
         assert browser.post("/sign-in/link", json={"token": release.link}).is_success
+        decade = {"name": "long", "expires_seconds": 3650 * 86_400}
+        assert signed_in(browser).post("/api/v1/tokens", json=decade).json()["shortened"]
         attempt = {"name": release.operator, "password": release.password}
         assert browser.post("/sign-in/password", json=attempt).is_success
     enrolled = Device(site, "new-pc").cli("enroll", release.invite, "--name", "new-pc")
