@@ -104,8 +104,13 @@ def test_a_field_is_secret_by_its_name_too(site, service, phrase):
     tool = publish_http(
         site, service.connect(site), method="POST", body="{{input.extra}}", parameters=parameters
     )
-    result = run(site, tool, extra={"user": "dana-smith", "db": {"New_Password": phrase}})
-    assert result["output"] == {"user": "dana-smith", "db": {"New_Password": "[secret]"}}
+    result = run(
+        site, tool, extra={"user": "dana-smith", "db": {"New_Password": phrase, "api_key": [phrase[::-1]]}}
+    )
+    assert result["output"] == {
+        "user": "dana-smith",
+        "db": {"New_Password": "[secret]", "api_key": ["[secret]"]},
+    }
     assert_kept_nowhere(site, phrase)
 
 

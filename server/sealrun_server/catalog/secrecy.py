@@ -28,7 +28,8 @@ class Secrecy:
 
     def inside(self, name: str, value: Any) -> "Secrecy":
         """That of one field of the value."""
-        looks_secret = type(value) in (str, int, float) and is_secret_name(name)
+        items = value if isinstance(value, list) else [value]
+        looks_secret = is_secret_name(name) and any(type(each) in (str, int, float) for each in items)
         if looks_secret or spelling.folded(name) in self.fields:
             return WHOLE
         return replace(self, doubtful=True) if self.unknown else self
