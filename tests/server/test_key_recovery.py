@@ -17,6 +17,7 @@ from sealrun_shared.envelope import Envelope, Signature, seal
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.trust import KeyRole, Trust, TrustDocument, TrustedKey
+from tests.server.test_restore import back_up, carried, restore
 from tests.support.installation import Device, definition, running_installation, unique
 from tests.support.postgres import needs_postgres
 from tests.support.processes import wait_until
@@ -145,6 +146,76 @@ def test_a_lost_revocation_is_not_undone_by_adding_keys(tmp_path):
         assert not marker.exists()
         site.api.post("tools", tool, "publish")
         assert run(site, tool, device)["status"] == "succeeded"
+
+
+def test_a_withdrawn_key_signs_nothing_even_after_another_restore(own_site):
+    site, device, tool = own_site, own_site.add_device(), own_site.publish()
+    [stolen] = [key for key, role in keys(site, "current").items() if role == "publisher"]
+    back_up(site)
+    site.api.post("keys")
+    site.api.post("keys", stolen, "revoke")
+    reaches(site, device, "current", 3)
+    site.server.stop()
+    shutil.rmtree(site.folder.path)
+    restore(site, resume=False)
+    wait_until(lambda: keys(site, "withdrawn"))
+    device.stop()
+
+    for review in (site.json("resume", "--dry-run"), restore(site)):
+        assert stolen not in [key["id"] for key in review["trusted_keys"]]
+        assert "keys recover" in review["warnings"][-1]
+    assert health(site) == "keys_need_recovery"
+    with pytest.raises(SealrunError, match="no longer trusted"):
+        site.api.post("tools", tool, "state", "enable")
+    with pytest.raises(SealrunError, match="keys recover"):
+        site.api.post("tools", tool, "publish")
+    assert site.api.post("keys", "rotate", role="publisher")["signed_again"] == []
+    site.json("keys", "recover")
+    site.api.post("tools", tool, "publish")
+    device.start()
+    assert run(site, tool, device)["status"] == "succeeded"
+
+
+def test_documents_that_a_restore_cannot_serve_are_not_forgotten(tmp_path):
+    root, publisher = (tmp_path / "keys" / f"{name}.key" for name in ("root", "publisher"))
+    with running_installation(tmp_path, offline_keys=root.parent) as site:
+        tool, stolen = site.api.post("tools", definition=definition())["id"], read_key(publisher).id
+        site.json("keys", "add", "--root-key", root, "--out", tmp_path / "other.key")
+        device = site.add_device()
+        back_up(site)
+        site.json("keys", "rotate", "dispatch", "--root-key", root)
+        site.json("keys", "revoke", stolen, "--root-key", root)
+        reaches(site, device, "current", 4)
+        device.stop()
+        site.server.stop()
+        shutil.rmtree(site.folder.keys)
+
+        assert carried(restore(site))["publisher key", stolen] == "withdrawn"
+
+        assert (health(site), shown(site, device)["trust"]["state"]) == ("keys_need_recovery", "ahead")
+        assert "not signed by a key" in site.cli("tool", "publish", tool, "--key", publisher).stderr
+        assert stolen in site.json("keys", "recover", "--root-key", root)["removed"]
+        assert health(site) == "ok"
+
+
+def test_a_revocation_in_a_backup_outlasts_a_recovery_that_never_saw_it(own_site):
+    site, tool = own_site, own_site.publish()
+    [stolen] = [key for key, role in keys(site, "current").items() if role == "publisher"]
+    back_up(site, "monday")
+    site.api.post("keys")
+    site.api.post("keys", stolen, "revoke")
+    back_up(site, "tuesday")
+    site.server.stop()
+    shutil.rmtree(site.folder.path)
+    restore(site, "monday")
+    site.json("keys", "recover")
+
+    restore(site, "tuesday")
+
+    assert stolen in keys(site, "withdrawn")
+    assert stolen in site.json("keys", "recover")["removed"]
+    site.api.post("tools", tool, "publish")
+    assert run(site, tool, site.add_device())["status"] == "succeeded"
 
 
 def test_offline_keys_recover_across_a_lost_change_of_root(tmp_path):

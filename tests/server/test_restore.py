@@ -1,6 +1,7 @@
 """A restore holds the server until an admin resumes it, and undoes no revocation that it can know of."""
 
 import shutil
+import time
 
 import httpx2
 import pytest
@@ -9,14 +10,18 @@ from hypothesis import strategies as st
 
 from sealrun_server.access.scope import Scope
 from sealrun_server.doors.cli.api import Api
+from sealrun_server.home.tls import create_authority
 from sealrun_server.operations.installation.carry_over import RULES
 from sealrun_server.store.tables import metadata
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.tool import Risk, matches_tool
+from tests.server.test_sso import MAPPING, Visitor
+from tests.support.http_api import publish_http
 from tests.support.installation import Device, running_installation
 from tests.support.oauth import App, at_mcp, console_of
+from tests.support.openid import scripted_provider
 from tests.support.postgres import needs_postgres
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_until
 from tests.support.simulated_device import enrolled_device
 
 PASSPHRASE = {"SEALRUN_BACKUP_PASSPHRASE": "correct horse battery"}
@@ -430,6 +435,107 @@ def test_trying_one_backup_after_another_loses_no_revocation(site):
     assert site.api.get("tools", tool)["enabled"] and site.api.get("connectors", "desk")
 
 
+def test_what_was_ended_under_one_backup_takes_its_descendants_in_a_later_one(site):
+    robbed, former, leaver = (site.add_person("admin") for _ in range(3))
+    site.api.post("connectors", name="desk", base_url="https://api.example")
+    back_up(site, "monday")
+    minted, client = robbed.post("tokens", name="minted"), robbed.post("clients", name="planted")
+    for_another = former.post("tokens", name="shared", person="admin")
+    set_up = leaver.post("clients", name="set up")
+    back_up(site, "tuesday")
+    leaver.post("tokens", token_id(site, leaver), "expire")
+    restore(site, "monday", resume=False)
+    site.api.request("DELETE", "tokens", token_id(site, robbed))
+    site.api.patch("people", former.name, disabled=True)
+    site.api.request("DELETE", "connectors", "desk")
+
+    told = carried(restore(site, "tuesday"))
+
+    assert [status_of(site, each["token"]) for each in (minted, for_another)] == [401, 401]
+    assert [at_mcp(site, each["token"]).status_code for each in (client, set_up)] == [401, 200]
+    assert told["token", f"minted, {robbed.name}"] == "ended with what made it"
+    assert site.api.get("connectors") == []
+
+
+def token_id(site, person):
+    [token] = [
+        each for each in site.api.get("tokens") if (each["person"], each["name"]) == (person.name, "test")
+    ]
+    return token["id"]
+
+
+def test_a_confirmer_who_was_taken_off_a_tool_does_not_return(own_site):
+    site = own_site
+    site.api.post("groups", name="desk")
+    tools = {by: site.publish(risk="medium") for by in ("owner", "desk")}
+    for by, tool in tools.items():
+        site.api.put("tools", tool, "confirmer", by=by)
+    back_up(site)
+    for tool in tools.values():
+        site.api.put("tools", tool, "confirmer", by=None)
+
+    restore(site)
+
+    for tool in tools.values():
+        assert site.api.post("policy", "explain", tool=tool)["confirmed_by"] == "an approver"
+
+
+def test_an_acceptance_does_not_pass_to_the_next_connector_of_that_name(own_site):
+    site, builder = own_site, own_site.add_person("builder")
+    site.api.post("connectors", name="desk", base_url="https://api.example")
+    tool = publish_http(site, "desk")
+    back_up(site)
+    builder.post("tools", tool, "state", "archive")
+    site.api.request("DELETE", "connectors", "desk")
+
+    restore(site)
+
+    site.api.post("connectors", name="desk", base_url="https://payroll.example")
+    for change in ("unarchive", "enable"):
+        builder.post("tools", tool, "state", change)
+    assert site.api.post("policy", "explain", tool=tool)["rule"] == "awaiting_acceptance"
+
+
+@pytest.mark.parametrize("passphrase", [PASSPHRASE, {}])
+def test_newer_settings_and_a_newer_tls_authority_stay(tmp_path, passphrase):
+    leaked, new = "leaked" * 4, "secret" * 4
+    with running_installation(tmp_path, url=f"https://127.0.0.1:{free_port()}", metrics_token=leaked) as site:
+        site.json("backup", site.root / "backup", **passphrase)
+        site.close()
+        site.folder.settings.write_text(site.folder.settings.read_text().replace(leaked, new))
+        create_authority(site.folder, "127.0.0.1")
+        authority = site.folder.authority.read_bytes()
+
+        warnings = restore(site, resume=False)["warnings"]
+
+        assert site.folder.authority.read_bytes() == authority
+        with site.http(leaked) as thief, site.http(new) as monitor:
+            assert thief.get("/metrics").status_code == 401
+            assert "sealrun_held 1.0" in monitor.get("/metrics").text
+        assert ["metrics_token" in each and new not in each for each in warnings] == [True] * len(passphrase)
+
+
+def test_a_held_server_spends_no_refresh_token(tmp_path):
+    """Its rehearsal would otherwise make the provider refuse the live server's people."""
+    with (
+        scripted_provider() as provider,
+        running_installation(tmp_path, **provider.settings, **MAPPING) as site,
+    ):
+        visitor = Visitor(site, provider, "Staff")
+        visitor.sign_in()
+        back_up(site)
+        site.server.stop()
+        asked = provider.refreshes[visitor.subject]
+        restore(site, resume=False)
+        site.sql("UPDATE sso_accounts SET check_at = 1")
+
+        time.sleep(3)
+
+        assert (provider.refreshes[visitor.subject], provider.reused) == (asked, [])
+        site.json("resume")
+        wait_until(lambda: provider.refreshes[visitor.subject] > asked or provider.reused)
+
+
 def test_a_restore_that_leaves_no_admin_enables_no_former_one(own_site):
     site = own_site
     back_up(site)
@@ -456,6 +562,7 @@ def test_every_table_is_carried_over_or_grants_nothing():
         "client_changes",
         "oauth_grants",
         "trust_documents",
+        "lost_trust_documents",
     }
     carried_over = {table.name for table in RULES}
     assert set(metadata.tables) - carried_over == always_emptied | history | content | others

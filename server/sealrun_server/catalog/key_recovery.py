@@ -61,6 +61,12 @@ class Recovery:
         ]
 
     @property
+    def standing(self) -> list[TrustedKey]:
+        """The current keys that nothing has withdrawn."""
+        withdrawn = self.withdrawn
+        return [key for key in self.chain[-1].document.keys if key not in withdrawn]
+
+    @property
     def is_needed(self) -> bool:
         head = self.chain[-1].document
         return bool(self.withdrawn) or any(trust.document.version >= head.version for trust in self.lost)
@@ -79,9 +85,7 @@ class Recovery:
     @property
     def kept(self) -> list[TrustedKey]:
         """The publisher keys that stay. The dispatch key never does: an unseen document may have replaced it."""
-        withdrawn = self.withdrawn
-        keys = self.chain[-1].document.keys
-        return [key for key in keys if key.role is KeyRole.PUBLISHER and key not in withdrawn]
+        return [key for key in self.standing if key.role is KeyRole.PUBLISHER]
 
     @property
     def handovers(self) -> list[Trust]:

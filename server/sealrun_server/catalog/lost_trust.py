@@ -1,31 +1,22 @@
-"""The trust documents that this server lost in a restore, as devices have shown them. Verified at each use."""
+"""The trust documents that this server lost in a restore, as devices or newer data have shown them."""
 
-import contextlib
-from collections.abc import Sequence
-
-from sqlalchemy import delete, insert, select
+from collections.abc import Iterable, Sequence
 
 from sealrun_server.audit import log
 from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.rotation import disable_signed_only_by
-from sealrun_server.catalog.trust_chain import trusts
+from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.store.tables import lost_trust_documents
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import messages
 from sealrun_shared.envelope import Envelope
-from sealrun_shared.errors import Invalid
 from sealrun_shared.keys import key_id
 from sealrun_shared.trust import Trust
 
-_STORED = select(lost_trust_documents.c.envelope)
 
-
-def recovery(tx: Transaction) -> Recovery:
-    stored = []
-    for row in tx.all(_STORED):
-        with contextlib.suppress(Invalid):
-            stored.append(messages.decode(row.envelope, Envelope))
-    return Recovery.verified(trusts(tx), stored)
+def keep(tx: Transaction, lost: Iterable[Trust]) -> None:
+    rows = [{"digest": trust.digest, "envelope": messages.encode(trust.envelope)} for trust in lost]
+    tx.upsert(lost_trust_documents, rows)
 
 
 def news_among(tx: Transaction, shown: Sequence[Sequence[Envelope]]) -> list[list[Trust]]:
@@ -46,13 +37,9 @@ def learn(tx: Transaction, found: Sequence[Trust], device_id: str) -> bool:
     before = recovery(tx)
     known = {trust.digest for trust in before.lost}
     news = [trust for trust in found if trust.digest not in known]
-    for trust in news:
-        tx.execute(delete(lost_trust_documents).where(lost_trust_documents.c.digest == trust.digest))
-        tx.execute(
-            insert(lost_trust_documents), digest=trust.digest, envelope=messages.encode(trust.envelope)
-        )
     if not news:
         return False
+    keep(tx, news)
     withdrawn = recovery(tx).withdrawn
     log.record(
         tx,

@@ -11,7 +11,7 @@ from sealrun_server.catalog.contents import load_content
 from sealrun_server.catalog.key_changes import next_document
 from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.tools import change_tool
-from sealrun_server.catalog.trust_chain import append_trust, trusts
+from sealrun_server.catalog.trust_chain import append_trust, current_trust, trusts
 from sealrun_server.home.home import successor
 from sealrun_server.store.tables import tools
 from sealrun_server.store.transaction import Record, Transaction
@@ -52,7 +52,7 @@ def adopt(
 ) -> Change:
     """`signatures` are a new publisher key's, by tool. `new_key` is given where the server is to hold it."""
     chain = trusts(tx)
-    before, document = chain[-1], peek(envelope, TrustDocument)
+    before, document = current_trust(tx), peek(envelope, TrustDocument)
     added, removed = _one_change(chain, document)
     change = Change(successor(before, _with_root_signature(tx, before, envelope)), added, removed)
     # A new root signs too. That shows that somebody has it, and lets its holder recognise the document.

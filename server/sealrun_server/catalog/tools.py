@@ -143,13 +143,18 @@ def publish_latest(
     It awaits acceptance, unless an admin publishes it or it is `cleared` as needing none.
     """
     digest = find_revision(tx, tool, tool.latest).digest
+    trust = current_trust(tx)
     if publication is None:
-        key = tx.home.held_key(KeyRole.PUBLISHER, current_trust(tx))
+        key = tx.home.held_key(KeyRole.PUBLISHER, trust)
+        if key is None and trust.lists_withdrawn:
+            raise Conflict(
+                "A publisher key was withdrawn before a restore. Run `sealrun keys recover` first."
+            )
         if key is None:
             raise Conflict("This server holds no publisher key. Publish with `--key PATH/publisher.key`.")
         publication = seal(Publication(tool.id, digest, next_stamp(tx, tool)), key)
     # The check that devices will make: better to fail here than on each of them.
-    stamp = current_trust(tx).verify(load_content(tx, digest), publication).stamp or 0
+    stamp = trust.verify(load_content(tx, digest), publication).stamp or 0
     if not tool.stamp < stamp <= next_stamp(tx, tool) + _STAMP_LEEWAY_MS:
         raise Conflict("The publication's stamp is outdated or far in the future. Sign it again.")
     change_tool(

@@ -5,24 +5,31 @@ the data folder. The database can add to what the folder holds, but never take f
 """
 
 import contextlib
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 from sqlalchemy import bindparam, delete, insert, select
 
+from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.home.home import successor
-from sealrun_server.store.tables import trust_documents
+from sealrun_server.store.tables import lost_trust_documents, trust_documents
 from sealrun_server.store.transaction import Transaction
+from sealrun_shared import messages
 from sealrun_shared.envelope import Envelope
-from sealrun_shared.errors import Untrusted
+from sealrun_shared.errors import Invalid, Untrusted
 from sealrun_shared.messages import TrustVersion
-from sealrun_shared.trust import Trust
+from sealrun_shared.trust import KeyRole, Trust
 
 _LATER = (
     select(trust_documents.c.envelope)
     .where(trust_documents.c.version > bindparam("known"))
     .order_by(trust_documents.c.version)
 )
+_LOST = select(lost_trust_documents.c.envelope).order_by(lost_trust_documents.c.digest)
+# Lost documents stay for good, and each health check and connector call asks about them.
+_verified = functools.lru_cache(maxsize=2)(Recovery.verified)
 
 
 def trusts(tx: Transaction) -> list[Trust]:
@@ -39,8 +46,20 @@ def trust_chain(tx: Transaction) -> list[Envelope]:
     return [trust.envelope for trust in trusts(tx)]
 
 
+def recovery(tx: Transaction) -> Recovery:
+    """The chain, with the documents that a restore lost and that have turned up since."""
+    stored = []
+    for row in tx.all(_LOST):
+        with contextlib.suppress(Invalid):
+            stored.append(messages.decode(row.envelope, Envelope))
+    return _verified(tuple(trusts(tx)), tuple(stored))
+
+
 def current_trust(tx: Transaction) -> Trust:
-    return trusts(tx)[-1]
+    """The newest document. A publisher key that a lost one withdrew counts for nothing in it."""
+    known = recovery(tx)
+    withdrawn = frozenset(key.public for key in known.withdrawn if key.role is KeyRole.PUBLISHER)
+    return replace(known.chain[-1], withdrawn=withdrawn)
 
 
 def served(chain: Sequence[Trust]) -> TrustVersion:

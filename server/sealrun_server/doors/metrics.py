@@ -68,6 +68,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "sealrun_keys_need_recovery", "1 if a restore lost a change of keys", figures.keys_need_recovery
         )
+        yield GaugeMetricFamily("sealrun_held", "1 from a restore until `sealrun resume`", figures.held)
         trust = GaugeMetricFamily(
             "sealrun_devices_trust", "Devices by their trust document", labels=["state"]
         )

@@ -35,7 +35,7 @@ class Home:
 
     def held_key(self, role: KeyRole, trust: Trust | None = None) -> SigningKey | None:
         """The newest of the listed keys that is here; None where all are kept offline."""
-        listed = (trust or self.trusts[-1]).document.keys_for(role)
+        listed = (trust or self.trusts[-1]).keys_for(role)
         return next((key for public in reversed(listed) for _, key in self._files_of(role, public)), None)
 
     def holds(self, role: KeyRole, public: bytes) -> bool:
@@ -69,6 +69,7 @@ class Home:
 
     def forget_later_trusts(self) -> None:
         """For a restore, which has put the whole chain into the database and then remembers that."""
+        self.folder.later_trust.unlink(missing_ok=True)
         self.trusts = (self.first_trust,)
 
     def _files_of(self, role: KeyRole, public: bytes) -> Iterator[tuple[Path, SigningKey]]:

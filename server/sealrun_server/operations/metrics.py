@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Column, ColumnElement, func, select
 
-from sealrun_server.catalog.lost_trust import recovery
+from sealrun_server.access.hold import current_hold
+from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.devices import register
 from sealrun_server.devices.trust import trust_state
 from sealrun_server.runs.records import UNFINISHED_ONLY
@@ -22,6 +23,7 @@ class Figures:
     devices_online: int
     devices_by_trust: dict[str, int]
     keys_need_recovery: bool
+    held: bool
     unfinished: dict[str, int]
     # Since the server started.
     results: dict[str, int]
@@ -42,6 +44,7 @@ def measure(tx: Transaction, started_at: int, earlier: Figures | None) -> Figure
         devices_online=tx.scalar(select(func.count(devices.c.link))),
         devices_by_trust=_devices_by_trust(tx),
         keys_need_recovery=recovery(tx).is_needed,
+        held=current_hold(tx) is not None,
         unfinished={status.value: statuses.get(status, 0) for status in UNFINISHED},
         results={each.value: before.get(each, 0) + actions.get(f"run.{each}", 0) for each in _ENDINGS},
         audit_entries=head,

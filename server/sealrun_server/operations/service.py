@@ -18,8 +18,7 @@ from sealrun_server.audit import checkpoints
 from sealrun_server.audit.log import append_recorded
 from sealrun_server.catalog.assistant.conversation import interrupt_all
 from sealrun_server.catalog.assistant.worker import Assistant
-from sealrun_server.catalog.lost_trust import recovery
-from sealrun_server.catalog.trust_chain import remember_trust
+from sealrun_server.catalog.trust_chain import recovery, remember_trust
 from sealrun_server.home.home import Home
 from sealrun_server.home.scratch import remove_leftovers
 from sealrun_server.notifications.announcer import Announcer
@@ -95,7 +94,7 @@ class Service:
         loops += _repeat(self._erase_old_output), _repeat(self._remove_leftovers)
         loops.append(_repeat(self.sso.suspend_unconfirmed))
         if self.home.settings.sso_issuer:
-            loops.append(_repeat(self.sso.recheck))
+            loops.append(_repeat(self._recheck_people))
         if self.database.is_shared:
             loops.append(_repeat(self._catch_up.forget_dead_replicas))
             # For a replica that was cut off from the database while that was restored.
@@ -136,6 +135,13 @@ class Service:
 
     async def _follow_hold(self) -> None:
         self.is_held = await self.database.read(current_hold) is not None
+
+    async def _recheck_people(self) -> None:
+        """Not while held. If this is a rehearsal, the refresh tokens are the live server's, and work only once."""
+        if self.is_held:
+            await self._follow_hold()
+        if not self.is_held:
+            await self.sso.recheck()
 
     async def checkpoint(self) -> None:
         async with self._checkpointing:

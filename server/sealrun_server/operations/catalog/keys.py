@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
-from sealrun_server.catalog import key_changes, lost_trust, rotation
+from sealrun_server.catalog import key_changes, rotation, trust_chain
 from sealrun_server.catalog.key_recovery import Recovery
-from sealrun_server.catalog.trust_chain import current_trust, remember_trust, trust_chain
+from sealrun_server.catalog.trust_chain import current_trust, remember_trust
 from sealrun_server.operations.base import Caller, Input, Name, operation
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.store.transaction import Transaction
@@ -86,7 +86,7 @@ class KeyChange(BaseModel):
 def list_keys(tx: Transaction, _: Principal) -> list[Key]:
     found: dict[TrustedKey, Key] = {}
     before: set[TrustedKey] = set()
-    recovery = lost_trust.recovery(tx)
+    recovery = trust_chain.recovery(tx)
     for trust in recovery.chain:
         version, listed = trust.document.version, set(trust.document.keys)
         for key in trust.document.keys:
@@ -107,9 +107,9 @@ def list_keys(tx: Transaction, _: Principal) -> list[Key]:
 @operation(Permission.ADMINISTER)
 def show_signed(tx: Transaction, _: Principal) -> Signed:
     return Signed(
-        documents=msgspec.to_builtins(trust_chain(tx)),
+        documents=msgspec.to_builtins(trust_chain.trust_chain(tx)),
         publications=msgspec.to_builtins(rotation.valid_publications(tx, current_trust(tx))),
-        lost=msgspec.to_builtins([trust.envelope for trust in lost_trust.recovery(tx).lost]),
+        lost=msgspec.to_builtins([trust.envelope for trust in trust_chain.recovery(tx).lost]),
     )
 
 
@@ -161,7 +161,7 @@ def submit_document(tx: Transaction, principal: Principal, new: NewDocument) -> 
 @operation(Permission.ADMINISTER, writes=True)
 def recover_keys(tx: Transaction, principal: Principal, recover: Recover) -> Recovered:
     """Issues a document numbered above what devices hold, without the keys that they saw withdrawn."""
-    recovery = lost_trust.recovery(tx)
+    recovery = trust_chain.recovery(tx)
     if recover.document is None and recover.dispatch_key is None:
         envelope, new_keys = _draft_recovery(tx, recovery, recover.new_root)
     elif recover.document and recover.dispatch_key and not recover.new_root:
@@ -221,7 +221,7 @@ def _adopt(
     key: SigningKey | None,
 ) -> KeyChange:
     roots = peek(envelope, TrustDocument).keys_for(KeyRole.ROOT)
-    recovery = lost_trust.recovery(tx)
+    recovery = trust_chain.recovery(tx)
     if recovery.is_needed and roots != recovery.chain[-1].keys_for(KeyRole.ROOT):
         raise Conflict(
             "Some devices hold a trust document that this server lost, and only the present root key can "

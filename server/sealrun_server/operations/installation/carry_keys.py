@@ -1,22 +1,24 @@
 """Carrying over the trust documents and keys that are newer than a backup, so that no withdrawn key returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import delete, select, update
 
 from sealrun_server.audit import log
-from sealrun_server.catalog import key_changes, rotation
+from sealrun_server.catalog import key_changes, lost_trust, rotation
+from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.tools import change_tool
-from sealrun_server.catalog.trust_chain import append_trust, remember_trust, trusts
+from sealrun_server.catalog.trust_chain import append_trust, current_trust, recovery, remember_trust, trusts
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home, successor
 from sealrun_server.home.key_files import read_key
 from sealrun_server.operations.installation.carry_over import DISABLED, Carried
 from sealrun_server.operations.installation.newer_data import Found, earlier_folders
-from sealrun_server.store.tables import tools, trust_documents
+from sealrun_server.store.tables import devices, lost_trust_documents, tools, trust_documents
 from sealrun_server.store.transaction import Transaction
+from sealrun_shared import messages
 from sealrun_shared.envelope import Envelope, seal
 from sealrun_shared.errors import Invalid, Untrusted
 from sealrun_shared.keys import SigningKey, key_id
@@ -25,29 +27,37 @@ from sealrun_shared.trust import KeyRole, Trust, TrustedKey
 
 def carry_keys(tx: Transaction, folder: Folder, found: Found) -> list[Carried]:
     """`tx.home` is the restored folder, and `folder` the one that it replaces."""
-    home, before, folders = tx.home, trusts(tx), earlier_folders(folder)
-    chain = _newest_chain(home, before, folders, found)
+    home, restored, folders = tx.home, recovery(tx), earlier_folders(folder)
+    chains = [*_newer_chains(home, folders, found), restored.chain]
+    chain = _newest(chains, found)
     newest = chain[-1]
     _hold_listed_keys(home, chain, folders)
     lacks_dispatch = not home.held_key(KeyRole.DISPATCH, newest)
     if lacks_dispatch and not home.held_key(KeyRole.ROOT, newest):
-        while len(chain) > len(before) and not home.held_key(KeyRole.DISPATCH, chain[-1]):
+        while len(chain) > 1 and not home.held_key(KeyRole.DISPATCH, chain[-1]):
             chain.pop()
         found.warnings.append(
             f"The dispatch key of trust document {newest.document.version} is lost, so the server goes back "
-            f"to document {chain[-1].document.version}. See `sealrun device list --attention` for the remedy."
+            f"to document {chain[-1].document.version}."
         )
+    # All of them: a recovery skips numbers, and another history must not fill the gap.
+    tx.execute(delete(trust_documents).where(trust_documents.c.version > 1))
     for trust in chain[1:]:
         append_trust(tx, trust)
     home.forget_later_trusts()
     if lacks_dispatch and home.held_key(KeyRole.ROOT, chain[-1]) and chain[-1] is newest:
         _replace_dispatch_key(tx, newest)
     remember_trust(tx)
-    return _differences(before[-1], home.trusts[-1]) + _disable_unsigned(tx, newest)
+    # How such a device stood against a document that the server no longer has says nothing now.
+    tx.execute(update(devices).where(devices.c.trust_version > home.trust_version).values(trust_compared=0))
+    # A document that the server cannot follow may still have withdrawn a key, and devices may hold it.
+    others = [*(trust.envelope for each in chains for trust in each), *_known_to_be_lost(found)]
+    lost_trust.keep(tx, Recovery.verified(trusts(tx), others).lost)
+    return _differences(restored, recovery(tx)) + _disable_unsigned(tx)
 
 
-def _newest_chain(home: Home, restored: list[Trust], folders: Sequence[Folder], found: Found) -> list[Trust]:
-    """Of those that the root signed, the one with the highest version. Between equals, the most recently used."""
+def _newer_chains(home: Home, folders: Sequence[Folder], found: Found) -> list[list[Trust]]:
+    """As far as the root signed each. The most recently used comes first."""
     listings: list[list[bytes | msgspec.Raw]] = []
     for folder in folders:
         try:
@@ -59,14 +69,23 @@ def _newest_chain(home: Home, restored: list[Trust], folders: Sequence[Folder], 
     for data in found.data:
         rows = sorted(data.rows.get(trust_documents, []), key=lambda row: row["version"])
         listings.append([row["envelope"] for row in rows if row["version"] > 1])
-    chains = [*(_verified(home.first_trust, each) for each in listings), list(restored)]
+    return [_verified(home.first_trust, each) for each in listings]
+
+
+def _newest(chains: Sequence[Sequence[Trust]], found: Found) -> list[Trust]:
     newest = max(chains, key=lambda chain: chain[-1].document.version)
     if not {each[-1].digest for each in chains} <= {trust.digest for trust in newest}:
         found.warnings.append(
             "The keys were changed in two different ways, and the later history was kept. "
             "Check `sealrun keys list` for a key that you had revoked."
         )
-    return newest
+    return list(newest)
+
+
+def _known_to_be_lost(found: Found) -> Iterator[Envelope]:
+    for row in (row for data in found.data for row in data.rows.get(lost_trust_documents, [])):
+        with suppress(Invalid):
+            yield messages.decode(row["envelope"], Envelope)
 
 
 def _verified(first: Trust, envelopes: Iterable[bytes | msgspec.Raw]) -> list[Trust]:
@@ -104,8 +123,8 @@ def _replace_dispatch_key(tx: Transaction, trust: Trust) -> None:
     )
 
 
-def _differences(before: Trust, after: Trust) -> list[Carried]:
-    old, new = before.document.keys, after.document.keys
+def _differences(before: Recovery, after: Recovery) -> list[Carried]:
+    old, new = before.standing, after.standing
     return [
         Carried(
             kind=f"{key.role} key", name=key_id(key.public), change="withdrawn" if key in old else "added"
@@ -115,7 +134,8 @@ def _differences(before: Trust, after: Trust) -> list[Carried]:
     ]
 
 
-def _disable_unsigned(tx: Transaction, trust: Trust) -> list[Carried]:
+def _disable_unsigned(tx: Transaction) -> list[Carried]:
+    trust = current_trust(tx)
     enabled = tx.all(select(tools).where(tools.c.enabled).order_by(tools.c.id))
     unsigned = [tool.id for tool in enabled if not rotation.valid_publication(tx, tool, trust)]
     for tool_id in unsigned:

@@ -3,6 +3,7 @@
 Nothing that widens access is carried over, since undoing that may be the reason for the restore.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from sealrun_server.access.people import person_proof
 from sealrun_server.access.principal import PersonRole
 from sealrun_server.access.scope import Scope
 from sealrun_server.connectors.register import Connector, TokenProvider, sealed_form, unsealed
+from sealrun_server.operations.installation.carry_descendants import Makers, end_descendants
 from sealrun_server.operations.installation.newer_data import Found, NewerData, Row
 from sealrun_server.runs.confirmers import APPROVERS
 from sealrun_server.runs.policy import Policy
@@ -29,9 +31,11 @@ from sealrun_shared.errors import Untrusted
 Narrow = Callable[[Transaction, Row, Row], Row | None]
 
 DISABLED = {"enabled": False, "disabled_by_admin": True}
+_DELETED = DISABLED | {"archived": True, "ai_access": False, "clearance": None}
 _STRICTNESS: list[str | None] = [Policy.AUTO, None, Policy.CONFIRM, Policy.DENY]
 _TIME_IN_ID = re.compile(r"[a-z]+_([0-9a-f]{14})[0-9a-f]{16}")
 _NAMED = (tables.people, tables.groups, tables.clients, tables.devices)
+_TRUST = ("trust_version", "trust_state", "trust_compared")
 # How a changed column is told. Any other is told by its name, unless it only goes with another.
 _WORDS = {
     "revoked_at": "revoked",
@@ -50,8 +54,8 @@ _WORDS = {
     "subject": "newer link kept",
 }
 _UNTOLD = {
-    *("proof", "name_key", "disabled_by_admin", "stamp", "sign_count", "untrusted_read_at"),
-    *("confirmed_until", *(set(tables.sso_accounts.c.keys()) - {"subject"})),
+    *("proof", "name_key", "disabled_by_admin", "stamp", "clearance", "sign_count", "untrusted_read_at"),
+    *("confirmed_until", *_TRUST, *(set(tables.sso_accounts.c.keys()) - {"subject"})),
 }
 
 
@@ -69,6 +73,8 @@ class Rule:
     if_gone: Callable[[Row], Row | None] = lambda _: None
     # Whether a row that only the newer data has is taken.
     takes_new: Callable[[Row], bool] = lambda _: False
+    # For rows that hold no time: the audit entry that tells when one was made.
+    added_by: str | None = None
 
 
 def _by_column(**choosers: Callable[[Any, Any], Any]) -> Narrow:
@@ -143,10 +149,24 @@ def _tool(tx: Transaction, old: Row, new: Row) -> Row:
         is_same = new["published_digest"] == old["published_digest"]
         # The same content may have a newer signature. Other content may have been replaced for a reason.
         values |= {name: new[name] for name in ("publication", "stamp")} if is_same else DISABLED
-    if (confirmer := new["confirmer"]) not in (None, old["confirmer"]):
+    # Removing a connector ends the acceptance of its archived tools.
+    if new["archived"] and not new["clearance"]:
+        values["clearance"] = None
+    if new["confirmer"] != old["confirmer"]:
+        # The default includes them, and nobody whom it replaced.
+        confirmer = new["confirmer"] or APPROVERS
         is_known = confirmer == APPROVERS or tx.first(select(tables.groups).filter_by(id=confirmer))
         values |= {"confirmer": confirmer} if is_known else DISABLED
     return values
+
+
+def _device(tx: Transaction, old: Row, new: Row) -> Row:
+    flags = _by_column(
+        revoked_at=_either, name_key=lambda old, new: new and old, owner_id=_kept_if_same, cloned=max
+    )
+    # A device never goes back to an earlier trust document.
+    latest = max(new, old, key=lambda row: row["trust_version"] or 0)
+    return (flags(tx, old, new) or {}) | {name: latest[name] for name in _TRUST}
 
 
 def _common_hosts(model: type[Any], *lists: str) -> Narrow:
@@ -198,18 +218,18 @@ RULES: Mapping[Table, Rule] = {
         takes_new=lambda new: new["policy"] != Policy.AUTO,
     ),
     tables.oauth_apps: Rule("OAuth app"),
-    tables.devices: Rule(
-        "device",
-        _by_column(
-            revoked_at=_either, name_key=lambda old, new: new and old, owner_id=_kept_if_same, cloned=max
-        ),
-        _stays,
-    ),
+    tables.devices: Rule("device", _device, _stays),
     tables.device_tags: Rule("device tag"),
     tables.invites: Rule("invite", _by_column(uses_left=min, expires_at=min)),
-    tables.tools: Rule("tool", _tool, lambda _: DISABLED | {"archived": True, "ai_access": False}),
-    tables.token_providers: Rule("token provider", _common_hosts(TokenProvider, "urls", "internal_hosts")),
-    tables.connectors: Rule("connector", _common_hosts(Connector, "allowed_hosts", "internal_hosts")),
+    tables.tools: Rule("tool", _tool, lambda _: _DELETED),
+    tables.token_providers: Rule(
+        "token provider",
+        _common_hosts(TokenProvider, "urls", "internal_hosts"),
+        added_by="token_provider.added",
+    ),
+    tables.connectors: Rule(
+        "connector", _common_hosts(Connector, "allowed_hosts", "internal_hosts"), added_by="connector.added"
+    ),
     tables.stored_secrets: Rule("secret"),
     tables.secret_bindings: Rule("secret binding", _if_same("proof")),
 }
@@ -228,7 +248,7 @@ class _Carrying:
         restored = self.tx.all(select(table).order_by(*table.primary_key))
         old_rows = {_key(table, row._asdict()): row._asdict() for row in restored}
         for key, old in old_rows.items():
-            if key not in newer_rows and self._was_known(key, old):
+            if key not in newer_rows and self._was_known(rule, key, old):
                 self._change(table, rule, old, rule.if_gone(old))
         for key, new in newer_rows.items():
             if key in old_rows:
@@ -253,13 +273,19 @@ class _Carrying:
             if told := [_words(name, value) for name, value in changed.items() if name not in _UNTOLD]:
                 self._tell(table, rule, old, "; ".join(told))
 
-    def _was_known(self, key: tuple[Any, ...], row: Row) -> bool:
+    def _was_known(self, rule: Rule, key: tuple[Any, ...], row: Row) -> bool:
         """Data that parted from the backup's history cannot have removed what was made after that."""
         if self.newer.parted_at is None:
             return True
-        ids = filter(None, (_TIME_IN_ID.fullmatch(str(part)) for part in key))
-        made_at = row.get("created_at") or max((int(each[1], 16) // 1000 for each in ids), default=None)
-        return made_at is not None and made_at <= self.newer.parted_at
+        if rule.added_by:
+            entry = tables.audit_entries.c
+            since = select(entry.details).where(
+                entry.action == rule.added_by, entry.at > self.newer.parted_at
+            )
+            return all(json.loads(each.details)["name"] != row["name"] for each in self.tx.all(since))
+        ids = filter(None, (_TIME_IN_ID.fullmatch(str(part)) for part in (*key, row.get("id"))))
+        made_at = row.get("created_at") or max((int(each[1], 16) // 1000 for each in ids), default=0)
+        return made_at <= self.newer.parted_at
 
     def _fits(self, table: Table, row: Row) -> bool:
         """Whether all that the row refers to is in the backup."""
@@ -283,7 +309,9 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
     carried: list[Carried] = []
     # The defaults have no row until they are written.
     write_choices(tx)
-    for newer in found.data:
+    # Oldest first, so that where a newer value is taken, the newest stays.
+    for newer in reversed(found.data):
+        makers = Makers.now(tx) if newer.parted_at is not None and tables.origins in newer.rows else None
         for table in (each for each in RULES if each in newer.rows):
             carrying = _Carrying(tx, newer, names)
             tx.connection.exec_driver_sql("SAVEPOINT carrying")
@@ -294,7 +322,11 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
                 found.warn_of_damage(newer.place, [table.name])
             else:
                 carried += carrying.carried
-                found.warnings += carrying.warnings
+                found.warnings += [each for each in carrying.warnings if each not in found.warnings]
+        if makers:
+            for row in end_descendants(tx, makers, {each["id"] for each in newer.rows[tables.origins]}):
+                name = ", ".join(filter(None, (row.name, names.get(row.person_id))))
+                carried.append(Carried(kind=row.kind, name=name, change="ended with what made it"))
     return carried
 
 

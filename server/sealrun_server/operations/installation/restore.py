@@ -24,6 +24,7 @@ from sealrun_server.operations.base import moment
 from sealrun_server.operations.installation.backup import private_files, public_files, read_files
 from sealrun_server.operations.installation.carry_keys import carry_keys
 from sealrun_server.operations.installation.carry_over import RULES, carry_over
+from sealrun_server.operations.installation.carry_settings import carry_settings
 from sealrun_server.operations.installation.newer_data import ASIDE_PREFIX, Found, find_newer_data
 from sealrun_server.operations.installation.resuming import Outcome, Review, review
 from sealrun_server.runs import presence
@@ -37,6 +38,7 @@ from sealrun_server.store.tables import (
     challenges,
     credentials,
     executions,
+    lost_trust_documents,
     restore_holds,
     trust_documents,
 )
@@ -64,12 +66,17 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
         if not replace and set(_replaced(folder, with_keys=header.has_keys)) - {folder.admin_token}:
             raise Conflict(f"{folder.path} holds an installation. Add --replace to set it aside and restore.")
         staged, carrier = Folder(scratch), scratch / "carrier.db"
-        home = _stage(folder, staged, backup.unpack(key, carrier), header)
+        _unpack(folder, staged, backup.unpack(key, carrier), header)
+        warnings = carry_settings(folder, staged)
+        home = _open(folder, staged)
         aside = folder.path / f"{ASIDE_PREFIX}{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         try:
             with ExitStack() as undo:
                 with _migrated(carrier, home) as source, engine.opened(home.database_url) as target:
-                    found = find_newer_data(folder, home, source, [*RULES, trust_documents])
+                    found = find_newer_data(
+                        folder, home, source, [*RULES, trust_documents, lost_trust_documents]
+                    )
+                    found.warnings += warnings
                     in_folder = target.dialect.name == "sqlite"
                     with engine.transaction(source, writes=False), engine.transaction(target, writes=True):
                         had_tables = _make_room(target, aside.name, replace=replace)
@@ -118,8 +125,7 @@ def _key_files(folder: Folder) -> dict[str, bytes]:
     return read_files(folder, [folder.keys])
 
 
-def _stage(folder: Folder, staged: Folder, files: dict[str, bytes], header: archive.Header) -> Home:
-    """The installation that the backup makes, opened as a server would open it."""
+def _unpack(folder: Folder, staged: Folder, files: dict[str, bytes], header: archive.Header) -> None:
     allowed = public_files(staged) + (private_files(staged) if header.has_keys else [])
     for name, content in files.items():
         if staged.path / name.partition("/")[0] not in allowed:
@@ -129,6 +135,10 @@ def _stage(folder: Folder, staged: Folder, files: dict[str, bytes], header: arch
         load_settings(folder)
         for name, content in read_files(folder, private_files(folder)).items():
             write_private(staged.path / name, content)
+
+
+def _open(folder: Folder, staged: Folder) -> Home:
+    """The installation that the backup makes, opened as a server would open it."""
     # Never the database that the backup names: a rehearsal elsewhere must not reach the live one.
     database_url = load_settings(folder).database_url if folder.settings.exists() else None
     try:

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from sealrun_server.access.credentials import Audience
 from sealrun_server.access.organization import read_choices
 from sealrun_server.audit import log
-from sealrun_server.catalog.trust_chain import current_trust
+from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
 from sealrun_server.operations.installation.carry_over import Carried
@@ -33,8 +33,13 @@ from sealrun_server.store.tables import (
 )
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.keys import key_id
+from sealrun_shared.trust_state import TrustState
 
 Listing = list[dict[str, Any]]
+_RECOVER = (
+    "A change of keys was lost, and the devices that saw it get no work. "
+    "Run `sealrun keys recover` while the server runs."
+)
 
 
 class Outcome(BaseModel):
@@ -101,8 +106,15 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
     owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
     usable = invites.c.uses_left > 0, invites.c.expires_at > tx.now
     open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(*usable), "id")
+    keys = recovery(tx)
+    # A device agent of release 0.1.0 shows no document, but its number tells.
+    is_astray = (
+        devices.c.link.is_not(None),
+        devices.c.trust_state.in_([TrustState.AHEAD, TrustState.DIVERGED]),
+    )
+    needs_recovery = keys.is_needed or tx.first(select(devices.c.id).where(*is_astray).limit(1))
     return Review(
-        **dict(outcome),
+        **dict(outcome) | {"warnings": [*outcome.warnings, *([_RECOVER] if needs_recovery else [])]},
         database=tx.connection.dialect.name,
         people=listed(ways_in.where(~people.c.disabled)),
         groups=listed(members.where(~people.c.disabled)),
@@ -113,9 +125,7 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
         open_invites=len(open_invites),
         tools=listed(select(*tools.c["id", "ai_access", "approval"]).where(tools.c.enabled), "id"),
         connectors=listed(select(connectors.c.name)),
-        trusted_keys=[
-            {"id": key_id(key.public), "role": key.role} for key in current_trust(tx).document.keys
-        ],
+        trusted_keys=[{"id": key_id(key.public), "role": key.role} for key in keys.standing],
         ai_paused=read_choices(tx).ai_paused,
     )
 
