@@ -92,6 +92,8 @@ def test_a_lost_rotation_shows_everywhere_and_one_command_mends_the_fleet(tmp_pa
             reaches(site, device, "ahead", 2)
             refusal = run(site, tool, device)
             assert refusal["status"] == "refused" and "sealrun keys recover" in refusal["message"]
+        fleet = site.api.post("fleet-runs", tool=tool, devices=[linked.name, polling.name])
+        assert fleet["counts"] == {"refused": 2}
         assert "sealrun keys recover" in site.finished(queued)["message"] and not marker.exists()
         attention = site.cli("device", "list", "--attention").stdout
         assert all(words in attention for words in (linked.name, polling.name, "trust_ahead", "keys recover"))

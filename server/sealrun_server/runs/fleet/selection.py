@@ -24,7 +24,8 @@ from sealrun_shared.tool import Platform, Risk
 
 MOST_DEVICES = 50_000
 _CHOSEN = select(
-    *devices.c["id", "name", "name_key", "platform", "owner_id", "link", "cloned", "revoked_at", "facts"]
+    *devices.c["id", "name", "name_key", "platform", "owner_id", "link", "cloned", "revoked_at", "facts"],
+    *devices.c["trust_version", "trust_state", "trust_compared"],
 )
 
 
