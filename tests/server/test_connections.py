@@ -55,15 +55,15 @@ async def test_endless_empty_fragments_end_the_link(site):
     "rest",
     [
         b"x" * HEAD_BYTES,
-        b" HTTP/1.1\r\nName: " + b"x" * HEAD_BYTES,
-        b" HTTP/1.1\r\nName: " + b"x" * HEAD_BYTES + b"\r\n\r\n",
-        b" HTTP/1.1\r\n" + b"a: b\r\n" * 200,
+        b" HTTP/1.1\r\nHost: h\r\nName: " + b"x" * HEAD_BYTES,
+        b" HTTP/1.1\r\nHost: h\r\nName: " + b"x" * HEAD_BYTES + b"\r\n\r\n",
+        b" HTTP/1.1\r\nHost: h\r\n" + b"a: b\r\n" * 200,
     ],
     ids=len,
 )
 def test_a_requests_head_is_bounded(site, rest):
     assert answer_to(site, b"GET /healthz" + rest) in (b"", b"HTTP/1.1 400")
-    assert answer_to(site, b"GET /healthz HTTP/1.1\r\n\r\n") == b"HTTP/1.1 200"
+    assert answer_to(site, b"GET /healthz HTTP/1.1\r\nHost: h\r\n\r\n") == b"HTTP/1.1 200"
 
 
 @pytest.mark.parametrize("path", ["/api/v1/tools", "/mcp"])

@@ -53,7 +53,10 @@ def test_owning_the_database_does_not_get_a_script_run_or_signed(site, device, t
         "UPDATE tools SET published_digest = :digest, latest_digest = :digest WHERE id = :tool", **planted
     )
 
-    assert site.finished(site.submit(tool, device)["run_id"])["status"] == "refused"
+    run_id = site.submit(tool, device)["run_id"]
+    assert site.status(run_id) == "awaiting_approval"
+    site.api.post("approvals", run_id, "approve")
+    assert site.finished(run_id)["status"] == "refused"
     with pytest.raises(SealrunError, match="changed inside the database"):
         site.api.post("tools", tool, "publish")
     assert not (tmp_path / "ran").exists()

@@ -109,15 +109,21 @@ class Api:
                 if response.is_success:
                     yield response
                     return
-                answer = json.loads(response.read())
+                content = response.read()
         except (httpx2.TransportError, ValueError) as error:
             raise Unreachable(
                 f"No Sealrun server answered at {self.url} ({error}). Start it with `sealrun serve`, "
                 "or check the address and, for a private authority, SEALRUN_CA_FILE."
             ) from error
-        problem = answer.get("error") if isinstance(answer, dict) else None
-        if not isinstance(problem, dict):
-            raise Unreachable(f"{self.url} answered with status {response.status_code}. Check the address.")
+        try:
+            problem = dict(json.loads(content)["error"])
+        except (ValueError, TypeError, KeyError):
+            advice = (
+                "Its log, or its proxy's, has the cause."
+                if response.is_server_error
+                else "Check the address."
+            )
+            raise Unreachable(f"{self.url} answered with status {response.status_code}. {advice}") from None
         if response.status_code == 401 and self._if_refused:
             raise Unauthenticated(self._if_refused)
         failure = SealrunError(str(problem.get("message")))
