@@ -102,7 +102,9 @@ def check_tools(site, release, device):
 def check_acceptance(site, release, device):
     tools = release.tools
     awaiting = [each["id"] for each in site.api.get("awaiting-acceptance")["tools"]]
-    assert awaiting == [tools["replaced"], tools["root"]]
+    assert awaiting == [tools["misjudged"], tools["replaced"], tools["root"]]
+    misjudged = site.submit(tools["misjudged"], device, request_id=unique("r"))["run_id"]
+    assert site.api.get("approvals", misjudged)["rule"] == "awaiting_acceptance"
     run_id = site.submit(tools["replaced"], device, request_id=unique("r"))["run_id"]
     asked = site.api.get("approvals", run_id)
     assert (asked["rule"], asked["scripts"][0]["changes"]) == ("awaiting_acceptance", None)

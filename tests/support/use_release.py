@@ -1,5 +1,6 @@
 """Puts some of everything into an installation. An earlier release runs this, with its own test support."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import sealrun_server
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine
 from sealrun_server.store.tables import metadata
+from tests.support import installation
 from tests.support.flows import flow_definition, publish_flow
 from tests.support.http_api import publish_http
 from tests.support.installation import definition, running_installation
@@ -52,6 +54,8 @@ def add_tools(site, device, api_url):
         "asks": site.publish("echo approved", risk="medium"),
         "denied": site.publish(approval="deny"),
         "disabled": site.publish(),
+        "misjudged": site.publish("redis-cli FLUSHALL", suffix="misjudged"),
+        "justified": site.publish("rm -f ./absent"),
         "flow": publish_flow(site, [{"key": "greet", "tool": hello}]),
         "http": publish_http(site, "desk"),
     }
@@ -100,6 +104,8 @@ def primary_keys(site):
 
 def main(root, *, proxy, api_url, passphrase, **settings):
     assert Path(sealrun_server.__file__).is_relative_to(root), "this must be the release's own code"
+    # Today's tests add names of their own to this installation, and count from 1.
+    installation._numbers = itertools.count(1_000_000)
     with running_installation(root, **settings) as site:
         device = site.add_device("--proxy", proxy, name="old-pc", tags=["lab"])
         held = add_access(site, device)

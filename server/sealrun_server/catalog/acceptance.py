@@ -20,6 +20,11 @@ def awaits_acceptance(tx: Transaction, tool: Record) -> bool:
     return bool(tool.published_digest) and tool.clearance != clearance(tx, tool.published_digest)
 
 
+def awaits_only_review(tx: Transaction, tool: Record) -> bool:
+    """Whether an admin published it as read-only under release 0.1.0, whose review let changing scripts pass."""
+    return bool(tool.clearance == tx.home.vault.mac("clearance-if-reading", tool.published_digest))
+
+
 def why_needed(revision: Revision, review: Review) -> str | None:
     """Why a builder's publication of this needs an admin's acceptance, completing "because …"."""
     if declared := why_needed_as_declared(revision):

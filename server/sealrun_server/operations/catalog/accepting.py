@@ -93,22 +93,25 @@ async def clear_harmless(database: Database) -> None:
     """
 
     def candidates(tx: Transaction) -> dict[str, Revision]:
-        digests = (tool.published_digest for tool in _awaiting(tx))
         return {
-            digest: load_revision(tx, digest)
-            for digest in digests
-            if not acceptance.why_needed_as_declared(outline(tx, digest))
+            tool.published_digest: load_revision(tx, tool.published_digest)
+            for tool in _awaiting(tx)
+            if acceptance.awaits_only_review(tx, tool)
+            or not acceptance.why_needed_as_declared(outline(tx, tool.published_digest))
         }
 
     def clear(tx: Transaction) -> None:
         for tool in _awaiting(tx):
-            if (digest := tool.published_digest) in harmless:
+            if (digest := tool.published_digest) in clean and (
+                acceptance.awaits_only_review(tx, tool)
+                or not acceptance.why_needed(found[digest], clean[digest])
+            ):
                 catalog.change_tool(tx, tool.id, clearance=acceptance.clearance(tx, digest))
                 log.record(tx, None, "tool.cleared", tool=tool.id, revision=tool.published, digest=digest)
 
     found = await database.read(candidates)
-    reviews = dict(zip(found, await asyncio.to_thread(examine, list(found.values())), strict=True))
-    if harmless := {digest for digest in found if not acceptance.why_needed(found[digest], reviews[digest])}:
+    reviews = zip(found, await asyncio.to_thread(examine, list(found.values())), strict=True)
+    if clean := {digest: review for digest, review in reviews if not review.concerns}:
         await database.write(clear)
 
 
@@ -134,7 +137,7 @@ def _awaiting(tx: Transaction) -> list[Record]:
 
 def _describe(tx: Transaction, tool: Record, revision: Revision) -> Awaiting:
     publication = tx.first(_PUBLICATIONS.where(publications.c.tool_id == tool.id).limit(1))
-    # Only tampering makes them equal here, and an empty diff would then hide everything.
+    # Only tampering or an upgrade makes them equal here, and an empty diff would then hide everything.
     accepted = tool.accepted if tool.accepted != tool.published else None
     policy = Policy(tool.approval) if tool.approval else None
     return Awaiting(

@@ -111,8 +111,21 @@ def _add_acceptance() -> None:
         until_then = [is_admin for at, is_admin in changes.get(row.name, []) if at <= row.at]
         if row.name in admins_now or any(until_then[-1:]):
             is_current = row.revision == row.published
-            clearance = vault.mac("clearance", row.published_digest) if vault and is_current else None
+            clearance = None
+            if vault and is_current:
+                purpose = "clearance-if-reading" if _rests_on_review(row.published_digest) else "clearance"
+                clearance = vault.mac(purpose, row.published_digest)
             database.execute(accept, {"id": row.id, "accepted": row.revision, "clearance": clearance})
+
+
+def _rests_on_review(digest: str) -> bool:
+    """Whether it is a script that passed as read-only, with no reason from an admin. That review missed changes."""
+    unjustified = sa.text(
+        "SELECT content FROM contents WHERE digest = :digest AND digest NOT IN (SELECT digest FROM risk_reasons)"
+    )
+    content = op.get_bind().scalar(unjustified, {"digest": digest})
+    revision = json.loads(bytes(content)) if content else {}
+    return revision.get("risk") == "read_only" and revision["body"]["kind"] == "script"
 
 
 def _forget_approved_tests() -> None:
