@@ -10,6 +10,7 @@ import typer
 from sealrun_server.catalog.folder import write_folder
 from sealrun_server.doors.cli.app import app
 from sealrun_server.doors.cli.values import argument_pairs
+from tests.support.http_api import http_api
 from tests.support.installation import Installation, definition, running_installation
 
 
@@ -158,3 +159,18 @@ def test_a_piped_secret_argument_loses_its_byte_order_mark(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("\ufeffhunter2\r\n"))
 
     assert argument_pairs(None, ["password"]) == ["password=hunter2"]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "words"),
+    [
+        (500, "Internal Server Error", "answered with status 500. Its log"),
+        (502, {"error": "upstream"}, "answered with status 502. Its log"),
+        (404, "<html>", "answered with status 404. Check the address"),
+    ],
+)
+def test_a_server_that_fails_is_not_said_to_be_missing(site, status, body, words):
+    with http_api() as api:
+        api.answer = lambda _: (status, body)
+        done = site.cli("person", "me", SEALRUN_URL=api.url, SEALRUN_TOKEN="sr_api_x")
+    assert done.returncode == 1 and words in done.stderr

@@ -32,7 +32,7 @@ def why_needed(revision: Revision, review: Review) -> str | None:
     # A justification lets a concern be published. It does not make the script harmless.
     if review.concerns or review.blockers:
         return "its review has concerns"
-    return "part of it could not be reviewed" if review.unchecked else None
+    return "part of it could not be reviewed" if review.unchecked else review.needs_trust
 
 
 def why_needed_as_declared(revision: Revision) -> str | None:

@@ -38,6 +38,7 @@ _DEEPEST_CODE = 3
 _STEPS_A_CHARACTER = 20
 _POSITIONS = 9
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NUMERIC = re.compile(f"[-0-9 {NUMBER}{QUOTES}]*")
 _TEST_WORD = "a test in [ ], unquoted or after -v"
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 # The device agent defines these for every script. They only print.
@@ -117,8 +118,14 @@ class _Reader:
                 self._enter(name)
             for check in self.checks:
                 check()
+            self.found.calculates_with_text |= self._calculates_with_text()
         except Unreadable as error:
             self.found.unread = f"the syntax at {quoted(error.text)} on line {error.line} is not understood"
+
+    def _calculates_with_text(self) -> bool:
+        names = {name for sink in self.found.sinks if sink.use is Use.ARITHMETIC for name in sink.names}
+        texts = (text for name in sorted(names) for text in self.values.texts([Reference(name)]))
+        return not all(map(_NUMERIC.fullmatch, texts))
 
     def _walk(self, statement: Statement) -> None:
         match statement:

@@ -66,6 +66,8 @@ class Findings:
     flows: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     # Why the script, or the rest of it, could not be read.
     unread: str = ""
+    # Bash runs a command that is hidden in text which it takes as a number.
+    calculates_with_text: bool = False
     steps_left: int = _STEPS
 
     @contextmanager
@@ -108,6 +110,7 @@ class Findings:
         """Takes in what was found in code that this line hands to a shell."""
         self.effects += (replace(effect, line=line) for effect in inner.effects)
         self.unread = self.unread or inner.unread
+        self.calculates_with_text |= inner.calculates_with_text
         self.spend(self.steps_left - inner.steps_left)
 
     def origins(self, seeds: dict[str, str]) -> dict[str, str]:

@@ -76,6 +76,7 @@ def judge(
             for each in sorted(shown[:_TOUCHES_SHOWN], key=lambda each: each.line)
         ],
         changes=bool(doubts or found.unread),
+        needs_trust=_why_trust_is_needed(found),
         suggested_risk=risk,
         suggested_role=Role.ADMINISTRATOR if privileged else Role.USER,
         risk_evidence=[f"The script could not be reviewed, because {found.unread}"]
@@ -83,6 +84,14 @@ def judge(
         else _evidence(reached if injections else gravest or reached),
         role_evidence=_evidence([(effect.line, effect.what) for effect in privileged]),
     )
+
+
+def _why_trust_is_needed(found: Findings) -> str | None:
+    if any(effect.kind == "network" for effect in found.effects):
+        return "it contacts a host, and so could send away what it reads"
+    if found.calculates_with_text:
+        return "its arithmetic or an unquoted test uses text that could hide a command"
+    return None
 
 
 def _concern(doubt: Effect) -> str:

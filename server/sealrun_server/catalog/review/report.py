@@ -24,6 +24,8 @@ class Review:
     unchecked: list[str] = field(default_factory=list)
     touches: list[Touch] = field(default_factory=list)
     changes: bool = False
+    # Ordinary in a script that reads, but where an author could hide more. It completes "because …".
+    needs_trust: str | None = None
     suggested_risk: Risk = Risk.READ_ONLY
     suggested_role: Role = Role.USER
     # The first few lines that lead to each suggestion.

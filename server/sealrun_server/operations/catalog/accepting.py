@@ -67,6 +67,8 @@ async def list_awaiting(caller: Caller, query: AwaitingQuery) -> AwaitingPage:
     found, revisions = await _list_awaiting(caller, query)
     for tool, review in zip(found.tools, await asyncio.to_thread(examine, revisions), strict=True):
         tool.findings = [*review.blockers, *review.concerns, *review.unchecked]
+        if review.needs_trust:
+            tool.findings.append(f"Read it closely, because {review.needs_trust}.")
     return found
 
 
