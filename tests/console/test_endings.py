@@ -1,7 +1,10 @@
 """Ending access in the console: the list comes first."""
 
+import re
+
 from playwright.async_api import expect
 
+from sealrun_server.doors.cli.api import Api
 from tests.support.browser import check_page
 from tests.support.installation import unique
 
@@ -32,6 +35,25 @@ async def test_an_admin_sees_what_a_leaver_made_and_keeps_some(site, page):
     assert [works(site, each) for each in (leaver.token, kept, ended)] == [False, True, False]
 
 
+async def test_the_list_shows_what_stays_because_its_maker_is_kept(site, page):
+    leaver, admin, recruit = site.add_person("admin"), site.add_person("admin"), site.add_person()
+    admins = Api.of_folder(site.folder, leaver.post("tokens", name="Laptop", person=admin.name)["token"])
+    recruits = admins.post("tokens", name="First day", person=recruit.name)["token"]
+    leaver.post("invites")
+    await page.goto(f"/people?query={leaver.name}")
+    row = page.get_by_role("row").filter(has=page.get_by_role("cell", name=leaver.name, exact=True))
+    await row.get_by_role("button", name="Disable").click()
+    items = page.get_by_role("dialog").get_by_role("listitem")
+
+    await page.get_by_label(f"Keep: {admin.name}", exact=True).check()
+
+    await expect(items.filter(has_text="First day")).to_contain_text("stays with its maker")
+    await expect(items.filter(has_text="invite")).not_to_contain_text("stays")
+    await page.get_by_role("button", name="End the rest").click()
+    await expect(page.get_by_role("dialog")).to_contain_text(re.compile("These stay.*First day"))
+    assert works(site, recruits)
+
+
 async def test_keep_all_keeps_everyone_else(site, page):
     leaver = site.add_person("admin")
     tokens = [leaver.post("tokens", name="Laptop", person=site.add_person().name)["token"] for _ in range(2)]
@@ -39,7 +61,7 @@ async def test_keep_all_keeps_everyone_else(site, page):
     row = page.get_by_role("row").filter(has=page.get_by_role("cell", name=leaver.name, exact=True))
     await row.get_by_role("button", name="Reset sign-in").click()
     await page.get_by_role("button", name="Keep all").click()
-    async with page.expect_response(lambda got: got.url.endswith("?keep=*")):
+    async with page.expect_response(lambda got: got.url.endswith("reset-sign-in?keep=*")):
         await page.get_by_role("button", name="End the rest").click()
     assert [works(site, each) for each in (leaver.token, *tokens)] == [False, True, True]
 

@@ -184,6 +184,31 @@ def test_what_ended_is_listed_as_the_dry_run_said_and_is_audited(site):
     assert all(each["id"] in recorded for each in done["ended"] + done["kept"])
 
 
+@pytest.mark.parametrize("way", [Office.revoke, Office.disable, Office.demote, Office.reset])
+def test_the_list_has_each_of_the_persons_own_credentials_that_ends(site, way):
+    office = Office(site)
+    plan = way(office, dry_run=True)["ended"]
+    assert way(office)["ended"] == plan
+    office.send("PATCH", "people", office.name, body={"disabled": False})
+    listed = {each["kind"] for each in plan if each["person"] == office.name}
+    assert listed - {"connection"} == KINDS - office.own.working()
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_reset_ends_the_ai_clients_that_someone_else_made_for_the_person(site, keeps):
+    person = site.add_person()
+    client, anothers = site.add_client(owner=person.name), site.add_client()
+    done = site.json("person", "reset-sign-in", person.name, *["--keep", person.name] * keeps)
+    assert "client" in {each["kind"] for each in done["kept" if keeps else "ended"]}
+    assert (at_mcp(site, client).is_success, at_mcp(site, anothers).is_success) == (keeps, True)
+
+
+def test_a_disabled_persons_token_is_not_listed_as_active(site):
+    name = site.add_person().name
+    site.api.patch("people", name, disabled=True)
+    assert [each["state"] for each in site.api.get("tokens") if each["person"] == name] == ["suspended"]
+
+
 @pytest.mark.parametrize("name", ["nobody", "nobody\0"])
 def test_a_misspelt_name_to_keep_ends_nothing(site, name):
     admin = site.add_person("admin")
@@ -213,6 +238,7 @@ def test_a_token_makes_no_token_link_or_session_that_outlives_it(site):
     brief = Api.of_folder(site.folder, issued["token"])
     session, year = console_of(site, brief), {"name": "long", "expires_seconds": 365 * 86_400}
     session.put("/account/password", json={"password": PASSWORD}).raise_for_status()
+    assert brief.post("sign-in-links")["expires_at"] == issued["expires_at"]
     link, client = brief.post("sign-in-links")["url"], brief.post("clients", name=unique("client-"))["token"]
     made = [
         brief.post("tokens", **year),
@@ -415,17 +441,20 @@ def test_in_any_family_of_tokens_exactly_the_unkept_descendants_end(site, seed):
         assert works(site, each["token"]) != ends
 
 
-def test_invites_are_listed_and_withdrawn(site):
-    issued = site.json("device", "invite", "--uses", 3, "--tag", "lab")
-    SimulatedDevice(site.url).enrol(issued["invite"]).raise_for_status()
+@pytest.mark.parametrize("by", ["id", "invite"])
+def test_invites_are_listed_and_withdrawn(site, by):
+    issued, device = site.json("device", "invite", "--uses", 3, "--tag", "lab"), SimulatedDevice(site.url)
+    device.enrol(issued["invite"]).raise_for_status()
+    enrolled_device(site)
     [listed] = [each for each in site.json("device", "invites") if each["id"] == issued["id"]]
     assert (listed["uses_left"], listed["tags"], listed["made_by"]) == (2, ["lab"], "admin")
 
-    site.json("device", "withdraw-invite", issued["id"])
+    assert site.json("device", "withdraw-invite", issued[by])["enrolled"] == [device.name]
 
     assert issued["id"] not in site.cli("device", "invites").stdout
     assert "withdrawn" in SimulatedDevice(site.url).enrol(issued["invite"]).text
     assert "No open invite" in site.cli("device", "withdraw-invite", issued["id"]).stderr
+    assert "enrols nothing" in site.cli("device", "withdraw-invite", issued["invite"]).stderr
 
 
 @pytest.mark.posix

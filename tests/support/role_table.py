@@ -76,6 +76,7 @@ RULES = {
     "DELETE /policy/rules/{rule_id}": (ANYONE, None),
     "POST /invites": (ADMIN, {}),
     "GET /invites": (ADMIN, None),
+    "POST /invites/identify": (ADMIN, {"invite": "x"}),
     "DELETE /invites/{invite_id}": (ADMIN, None),
     "GET /devices": (ANYONE, None),
     "GET /devices/{name}": (ANYONE, None),

@@ -36,7 +36,8 @@ _REMEDY = {
     Audience.LOGIN: "A code works once, within a minute. Run `sealrun login` again.",
     Audience.CONSOLE: "Sign in again.",
     Audience.LINK: "A link works once, within an hour. Get a new one with `sealrun console`.",
-    Audience.API: "Send a person's API token as a bearer token. An AI client's token works for MCP only.",
+    Audience.API: "Run `sealrun login`, or send a person's current API token as a bearer token. "
+    "A disabled person's token does not work, and an AI client's works for MCP only.",
     Audience.MCP: "Connect with OAuth, or send the token that `sealrun client add` printed as a bearer token.",
 }
 _KINDS = {

@@ -47,10 +47,10 @@ def end_session(tx: Transaction, principal: Principal) -> None:
     tx.execute(delete(credentials).where(_BRIEF, credentials.c.id == principal.credential_id))
 
 
-def sign_in_link(tx: Transaction, maker: Principal, person_id: str) -> str:
-    """The secret is in the fragment, which reaches no proxy's log and no link previewer."""
+def sign_in_link(tx: Transaction, maker: Principal, person_id: str) -> tuple[str, int]:
+    """Its address and its end. The secret is in the fragment, which reaches no proxy's log and no link previewer."""
     expires_at = tx.now + LINK_SECONDS * 1000
-    _, token = issue_token(
+    link_id, token = issue_token(
         tx,
         person_id,
         "sign-in link",
@@ -58,7 +58,8 @@ def sign_in_link(tx: Transaction, maker: Principal, person_id: str) -> str:
         expires_at=expires_at,
         made_by=maker.credential_id,
     )
-    return f"{tx.home.settings.url}/sign-in#{token}"
+    ends_at = tx.scalar(select(credentials.c.expires_at).filter_by(id=link_id))
+    return f"{tx.home.settings.url}/sign-in#{token}", ends_at
 
 
 def redeem_link(tx: Transaction, token: str, address: str) -> str:

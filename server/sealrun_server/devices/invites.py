@@ -29,7 +29,7 @@ def create_invite(
     tx.execute(
         insert(invites),
         id=invite_id,
-        secret_hash=tx.home.vault.mac("invite", secret),
+        secret_hash=secret_hash(tx, secret),
         uses_left=uses,
         expires_at=expires_at,
         tags=tags,
@@ -40,8 +40,12 @@ def create_invite(
     return invite_id, secret
 
 
+def secret_hash(tx: Transaction, secret: str) -> str:
+    return tx.home.vault.mac("invite", secret)
+
+
 def find_invite(tx: Transaction, secret: str) -> Record:
-    invite = tx.first(select(invites).where(invites.c.secret_hash == tx.home.vault.mac("invite", secret)))
+    invite = tx.first(select(invites).where(invites.c.secret_hash == secret_hash(tx, secret)))
     if invite is None:
         raise Unauthenticated(f"This server did not issue that invite, or it was withdrawn. {_ASK_AGAIN}")
     return invite

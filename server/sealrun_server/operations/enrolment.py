@@ -62,6 +62,14 @@ class OpenInvite(BaseModel):
     suspended: bool
 
 
+class WithdrawnInvite(OpenInvite):
+    enrolled: list[str] = Field(description="The names under which it enrolled devices, which stay")
+
+
+class InviteText(Input):
+    invite: str = Field(max_length=20_000)
+
+
 @operation(Permission.ADMINISTER, writes=True)
 def invite_device(tx: Transaction, principal: Principal, new: NewInvite) -> IssuedInvite:
     if new.replaces and new.uses > 1:
@@ -91,15 +99,28 @@ def list_invites(tx: Transaction, _: Principal) -> list[OpenInvite]:
     return _open_invites(tx, true())
 
 
+@operation(Permission.ADMINISTER)
+def identify_invite(tx: Transaction, _: Principal, given: InviteText) -> OpenInvite:
+    secret = Invite.from_text(given.invite).secret
+    found = _open_invites(tx, tables.invites.c.secret_hash == invites.secret_hash(tx, secret))
+    if not found:
+        raise NotFound(
+            "That invite enrols nothing here: it is used up, expired, withdrawn or another server's."
+        )
+    return found[0]
+
+
 @operation(Permission.ADMINISTER, writes=True, harmless=True)
-def withdraw_invite(tx: Transaction, principal: Principal, invite_id: str) -> OpenInvite:
-    """The devices that it enrolled stay."""
+def withdraw_invite(tx: Transaction, principal: Principal, invite_id: str) -> WithdrawnInvite:
     found = _open_invites(tx, tables.invites.c.id == name_key(invite_id))
     if not found:
         raise NotFound(f"No open invite has the id {quoted(invite_id)}. See `sealrun device invites`.")
     tx.execute(delete(tables.invites).filter_by(id=found[0].id))
     log.record(tx, principal, "device.invite_withdrawn", invite=found[0].id, uses_left=found[0].uses_left)
-    return found[0]
+    entry = tables.audit_entries.c
+    by_it = entry.action == "device.enrolled", entry.details.contains(found[0].id, autoescape=True)
+    enrolled = tx.all(select(entry.device).where(*by_it).order_by(entry.number))
+    return WithdrawnInvite(**dict(found[0]), enrolled=[row.device for row in enrolled])
 
 
 def _open_invites(tx: Transaction, which: ColumnElement[bool]) -> list[OpenInvite]:

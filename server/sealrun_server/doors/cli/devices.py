@@ -71,9 +71,21 @@ def invites() -> None:
 
 
 @command(commands, "withdraw-invite")
-def withdraw_invite(invite_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+def withdraw_invite(
+    invite: Annotated[str, typer.Argument(metavar="ID", help="Its id, or the invite itself.")],
+) -> None:
     """Stop an invite from enrolling any more devices. Those that it enrolled stay."""
-    show(api().request("DELETE", "invites", invite_id), "Withdrawn. The devices that it enrolled stay.")
+    is_id = invite.strip().lower().startswith("inv_")
+    # The invite itself is a secret, and must stay out of addresses.
+    invite_id = invite if is_id else api().post("invites", "identify", invite=invite)["id"]
+    gone = api().request("DELETE", "invites", invite_id)
+    names = ", ".join(gone["enrolled"])
+    show(
+        gone,
+        f"Withdrawn. The devices that it enrolled stay: {names}."
+        if names
+        else "Withdrawn. It enrolled no device.",
+    )
 
 
 @command(commands, "list")

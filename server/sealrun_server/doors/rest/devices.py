@@ -19,8 +19,13 @@ async def list_invites(caller: Caller) -> list[enrolment.OpenInvite]:
     return await enrolment.list_invites(caller)
 
 
+@router.post("/invites/identify")
+async def identify_invite(caller: Caller, body: enrolment.InviteText) -> enrolment.OpenInvite:
+    return await enrolment.identify_invite(caller, body)
+
+
 @router.delete("/invites/{invite_id}")
-async def withdraw_invite(caller: Caller, invite_id: str) -> enrolment.OpenInvite:
+async def withdraw_invite(caller: Caller, invite_id: str) -> enrolment.WithdrawnInvite:
     return await enrolment.withdraw_invite(caller, invite_id)
 
 

@@ -11,7 +11,7 @@ from sealrun_server.access.origins import Kind
 from sealrun_server.access.people import find_person, person_by_id
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
-from sealrun_server.operations.access.endings import Ended, Ending, retire, revoke
+from sealrun_server.operations.access.endings import Ended, Ending, listing_all, retire, revoke
 from sealrun_server.operations.access.sign_in import Password
 from sealrun_server.operations.base import Caller, Input, Name, PasskeyAnswer, moment, operation
 from sealrun_server.store.names import check_name
@@ -164,7 +164,10 @@ def reset_sign_in(tx: Transaction, principal: Principal, name: str, ending: Endi
 
     ways_in = origins.held_by(tx, person.id, origins.BEARER | _KNOWN_OR_HELD)
     roots = [row for row in ways_in if not is_in_use(row)]
-    ended = revoke(tx, principal, roots, ending, f"the sign-in of {person.name} was reset", is_in_use)
+    # Whoever made them, their tokens lie on the person's own computer.
+    clients = origins.held_by(tx, person.id, [Kind.CLIENT, Kind.GRANT])
+    why = f"the sign-in of {person.name} was reset"
+    ended = revoke(tx, principal, roots, ending, why, is_in_use, unless_kept=clients)
     return _as_reset(tx, principal, person, ended)
 
 
@@ -191,9 +194,12 @@ def _revoke_own(tx: Transaction, principal: Principal, credential_id: str, endin
         is_way_in = row.person_id == principal.person_id and row.kind in _KNOWN_OR_HELD
         return bool(is_way_in or row.id == principal.credential_id)
 
-    ended = revoke(tx, principal, [origins.origin_of(tx, credential_id)], ending, why, spares)
-    sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
-    return ended
+    def end() -> Ended:
+        ended = revoke(tx, principal, [origins.origin_of(tx, credential_id)], ending, why, spares)
+        sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
+        return ended
+
+    return listing_all(tx, principal.person_id, end)
 
 
 def _uses_single_sign_on(tx: Transaction, principal: Principal) -> bool:

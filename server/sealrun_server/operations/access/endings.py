@@ -54,10 +54,24 @@ def revoke(
     ending: Ending,
     why: str,
     spares: Spares = lambda _: False,
+    unless_kept: Sequence[Record] = (),
 ) -> Ended:
-    """Ends those credentials, whatever is kept, and what they led to."""
-    holder_id = roots[0].person_id if roots else None
-    return _revoke(tx, principal, roots, origins.children(tx, roots), ending, why, spares, holder_id)
+    """Ends the roots, whatever is kept, and what they led to. `unless_kept` are more of the same holder's."""
+    holder_id = next((row.person_id for row in (*roots, *unless_kept)), None)
+    first = [*origins.children(tx, roots), *unless_kept]
+    return _revoke(tx, principal, roots, first, ending, why, spares, holder_id)
+
+
+def listing_all(tx: Transaction, person_id: str, action: Callable[[], Ended]) -> Ended:
+    """Does that, and adds to its list the person's credentials that it ended by other means."""
+    before = endings.working(tx, origins.held_by(tx, person_id))
+    listed = action()
+    lost = {row.id for row in before} - {row.id for row in endings.working(tx, before)}
+    unlisted = lost - {each.id for each in listed.ended}
+    return Ended(
+        ended=[*_described(tx, [row for row in before if row.id in unlisted], ()), *listed.ended],
+        kept=[each for each in listed.kept if each.id not in lost],
+    )
 
 
 def revoke_made_for_others(

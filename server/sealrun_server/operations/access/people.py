@@ -10,12 +10,12 @@ from sealrun_server.access import people as directory
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.access.sessions import end_sessions
 from sealrun_server.audit import log
-from sealrun_server.operations.access.endings import Ended, Ending, revoke_made_for_others
+from sealrun_server.operations.access.endings import Ended, Ending, listing_all, revoke_made_for_others
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.store.tables import group_members, groups, people
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.transaction import Record, Transaction
 
 
 class Person(BaseModel):
@@ -72,23 +72,26 @@ def change_person(
 ) -> ChangedPerson:
     person = directory.find_person(tx, name)
     change.check_seen(person.name, _people(tx, people.c.id == person.id)[0])
+    ended = listing_all(tx, person.id, lambda: _change(tx, principal, person, change, ending))
+    stop_disallowed(tx)
+    return ChangedPerson(**dict(_people(tx, people.c.id == person.id)[0]), **dict(ended))
+
+
+def _change(tx: Transaction, admin: Principal, person: Record, change: PersonChange, ending: Ending) -> Ended:
     directory.change_person(tx, person, change.roles, change.disabled)
     [changed] = _people(tx, people.c.id == person.id)
-    log.record(
-        tx, principal, "person.changed", name=person.name, roles=changed.roles, disabled=changed.disabled
-    )
+    log.record(tx, admin, "person.changed", name=person.name, roles=changed.roles, disabled=changed.disabled)
     if changed.disabled or changed.roles != person.roles:
         end_sessions(tx, person.id)
     # Whoever makes a credential for someone else has seen its secret.
-    ended, was_admin = Ended(), PersonRole.ADMIN in person.roles or person.made_suspended
     if change.disabled:
-        ended = revoke_made_for_others(tx, principal, person, ending, f"{person.name} was disabled")
-    elif change.roles is not None and was_admin and PersonRole.ADMIN not in changed.roles:
-        ended = revoke_made_for_others(tx, principal, person, ending, f"{person.name} is no longer an admin")
-    elif change.roles is not None and person.confirmed_until is None:
+        return revoke_made_for_others(tx, admin, person, ending, f"{person.name} was disabled")
+    was_admin = PersonRole.ADMIN in person.roles or person.made_suspended
+    if change.roles is not None and was_admin and PersonRole.ADMIN not in changed.roles:
+        return revoke_made_for_others(tx, admin, person, ending, f"{person.name} is no longer an admin")
+    if change.roles is not None and person.confirmed_until is None:
         origins.suspend_made_by(tx, person, on=False)
-    stop_disallowed(tx)
-    return ChangedPerson(**dict(_people(tx, people.c.id == person.id)[0]), **dict(ended))
+    return Ended()
 
 
 def _people(tx: Transaction, which: ColumnElement[bool]) -> list[Person]:

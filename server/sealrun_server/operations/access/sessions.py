@@ -1,6 +1,7 @@
 """Getting into the console with a one-time link, and leaving it."""
 
 from contextlib import suppress
+from datetime import datetime
 
 from pydantic import BaseModel, Field
 
@@ -9,7 +10,7 @@ from sealrun_server.access.credentials import Audience, authenticate
 from sealrun_server.access.people import find_person
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.audit import log
-from sealrun_server.operations.base import Input, OtherPerson, operation
+from sealrun_server.operations.base import Input, OtherPerson, moment, operation
 from sealrun_server.operations.service import Service
 from sealrun_server.store.names import name_key
 from sealrun_server.store.transaction import Transaction
@@ -21,7 +22,8 @@ class NewLink(Input):
 
 
 class SignInLink(BaseModel):
-    url: str = Field(description="Works once, within an hour")
+    url: str = Field(description="Works once")
+    expires_at: datetime = Field(description="In an hour, or sooner with the token that made it")
 
 
 @operation(Permission.VIEW, writes=True)
@@ -31,7 +33,8 @@ def create_link(tx: Transaction, principal: Principal, new: NewLink) -> SignInLi
         raise Forbidden("Only an admin can make a sign-in link for someone else.")
     person = find_person(tx, name)
     log.record(tx, principal, "person.link_made", name=person.name)
-    return SignInLink(url=sessions.sign_in_link(tx, principal, person.id))
+    url, ends_at = sessions.sign_in_link(tx, principal, person.id)
+    return SignInLink(url=url, expires_at=moment(ends_at))
 
 
 async def redeem_link(service: Service, token: str, address: str) -> str:

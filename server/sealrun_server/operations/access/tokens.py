@@ -23,7 +23,7 @@ from sealrun_shared.text import quoted
 
 State = Literal["active", "suspended", "ended"]
 _TOKENS = (
-    select(credentials, people.c.name.label("person"), tables.origins.c.suspended)
+    select(credentials, people.c.name.label("person"), people.c.disabled, tables.origins.c.suspended)
     .join(people, people.c.id == credentials.c.person_id)
     .join(tables.origins, tables.origins.c.id == credentials.c.id)
     .where(credentials.c.audience == Audience.API)
@@ -119,7 +119,9 @@ def _with_ended(tx: Transaction, token: Token, ended: Ended) -> EndedToken:
 def _find_token(tx: Transaction, principal: Principal, token_id: str) -> Token:
     row = tx.first(_TOKENS.where(_in_reach(principal), credentials.c.id == name_key(token_id)))
     if row is None:
-        raise NotFound(f"You have no token with the id {quoted(token_id)}. See `sealrun token list`.")
+        raise NotFound(
+            f"You can see no token with the id {quoted(token_id)}. It may have ended already. See `sealrun token list`."
+        )
     return _described(tx, [row])[0]
 
 
@@ -146,4 +148,4 @@ def _described(tx: Transaction, rows: Sequence[Record]) -> list[Token]:
 def _state(tx: Transaction, token: Record) -> State:
     if token.expires_at and token.expires_at <= tx.now:
         return "ended"
-    return "suspended" if token.suspended else "active"
+    return "suspended" if token.suspended or token.disabled else "active"

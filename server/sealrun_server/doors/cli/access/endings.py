@@ -25,7 +25,7 @@ class Ending:
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask before other people's access ends.")] = False
 
     def send(self, method: str, *path: str, body: Any = None) -> dict[str, Any]:
-        """At a terminal, it asks first if that reaches anyone but the person whom it names."""
+        """At a terminal, it asks first if that reaches an AI client, or anyone but the person whom it names."""
 
         def request(*, dry_run: bool) -> dict[str, Any]:
             return dict(
@@ -34,7 +34,8 @@ class Ending:
 
         if not (self.dry_run or self.yes or as_json.get()) and sys.stdin.isatty():
             plan = request(dry_run=True)
-            if {each["person"] for each in plan["ended"]} - {plan.get("person") or plan["name"]}:
+            named = plan.get("person") or plan["name"]
+            if any(each["person"] != named or each["kind"] == "client" for each in plan["ended"]):
                 say(listing(plan, "would end", "would stay"), err=True)
                 typer.confirm(
                     "To keep some, answer no and add --keep NAME. End all these?", abort=True, err=True
@@ -55,4 +56,12 @@ takes_ending = takes("ending", Ending)
 
 def listing(answer: dict[str, Any], ended: str = "ended", kept: str = "stay") -> str:
     parts = ((ended, answer["ended"]), (kept, answer["kept"]))
-    return "\n\n".join(f"These {verb}:\n{table(rows, _COLUMNS)}" for verb, rows in parts if rows)
+    lists = [f"These {verb}:\n{table(rows, _COLUMNS)}" for verb, rows in parts if rows]
+    named = answer.get("person") or answer["name"]
+    losers = {each["person"] for each in answer["ended"] if each["kind"] in ("password", "passkey")} - {named}
+    if losers:
+        lists.append(
+            f"A password or passkey is listed because {named}'s credentials led to the link that it was set up with. "
+            f"These people may need a new link (`sealrun console --person`): {', '.join(sorted(losers))}."
+        )
+    return "\n\n".join(lists)

@@ -29,7 +29,7 @@ def add_person(name: Name, role: Roles = None) -> None:
     show(
         person,
         fields(person, _PERSON),
-        f'Give them a token: sealrun token create laptop --person "{person["name"]}"',
+        f'Send them a sign-in link: sealrun console --person "{person["name"]}"',
     )
 
 
@@ -74,11 +74,12 @@ def enable(name: Name) -> None:
 @command(people, "reset-sign-in")
 @takes_ending
 def reset_sign_in(name: Name, ending: Ending) -> None:
-    """End a person's password, passkeys, sessions and tokens, and all that was made with them."""
+    """End a person's password, passkeys, sessions, tokens and AI clients, and all that was made with them."""
     reset = ending.send("POST", "people", name, "reset-sign-in")
     ending.show(
         reset,
-        f"{reset['person']} now has no password or passkey. Make a link with `sealrun console --person`.",
+        f"{reset['person']} now has no password or passkey. Make a link with `sealrun console --person`.\n"
+        "If an enrolled computer was stolen, also run `sealrun device revoke`.",
     )
 
 
@@ -131,8 +132,8 @@ def create_token(
     show(
         token,
         f"A token for {token['person']}, until {token['expires_at']}. It is shown only now:\n\n  {token['token']}",
-        "\nThat is sooner than asked: it ends with the token that made it. For a longer life, sign in to the "
-        "console with a password, a passkey or single sign-on, and make it there."
+        "\nThat is sooner than asked: it ends with the token that made it, also at a `logout`. For a longer life, "
+        "sign in to the console with a password, a passkey or single sign-on, and make it there."
         if token["shortened"]
         else None,
     )
@@ -149,7 +150,12 @@ def list_tokens() -> None:
 @takes_ending
 def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], ending: Ending) -> None:
     """Revoke a token, and all that was made with it."""
-    ending.show(ending.send("DELETE", "tokens", token_id), "Revoked.")
+    token = ending.send("DELETE", "tokens", token_id)
+    ending.show(
+        token,
+        "Revoked. What was done with it is not undone. If it was stolen, look for people, roles, devices and apps "
+        f'that it added: sealrun audit list --person "{token["person"]}"',
+    )
 
 
 def role_names(words: list[str] | None) -> list[str]:

@@ -117,4 +117,4 @@ def console(
 ) -> None:
     """Print a one-time link that signs in to the web console."""
     link = api().post("sign-in-links", person=person)
-    show(link, f"This link works once, within an hour:\n\n  {link['url']}")
+    show(link, f"This link works once, until {link['expires_at']}:\n\n  {link['url']}")

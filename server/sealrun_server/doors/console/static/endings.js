@@ -2,15 +2,18 @@
 
 import { api, make } from "./console.js";
 
-const describe = ({ kind, name, made_by }) =>
-  make("li", {}, `${kind}${name === kind ? "" : ` (${name})`}${made_by ? `, made by ${made_by}` : ""}`);
+function describe({ id, kind, name, made_by }) {
+  const item = make("li", {}, `${kind}${name === kind ? "" : ` (${name})`}${made_by ? `, made by ${made_by}` : ""}`, make("strong", {}));
+  item.dataset.credential = id;
+  return item;
+}
 
 const subjectOf = ({ person, name, ended }) => person ?? name ?? ended.find((each) => !each.keepable)?.person;
 
 /** Whether more ends than the one credential that was named, and its holder's sessions. */
 function saysMore(answer) {
   const others = answer.ended.filter(({ kind, person }) => kind !== "session" || person !== subjectOf(answer));
-  return others.length > 1 || others.some(({ keepable }) => keepable);
+  return others.length > 1 || others.some(({ kind, keepable }) => keepable || kind === "grant");
 }
 
 function listOf(credentials, choice) {
@@ -46,21 +49,57 @@ export async function choose(method, path, body, question) {
   const [ended, subject] = [plan.ended, subjectOf(plan)];
   const list = listOf(ended, (key) => key !== subject || ended.some((each) => each.person === key && each.keepable));
   const boxes = [...list.querySelectorAll("input")];
-  const all = make("button", { type: "button", onclick: () => boxes.forEach((box) => (box.checked = true)) }, "Keep all");
+  let asked = 0;
+
+  function query() {
+    const others = boxes.filter(({ value }) => value !== subject);
+    const keepsOthers = others.length > 1 && others.every(({ checked }) => checked);
+    const kept = boxes.filter(({ checked, value }) => checked && !(keepsOthers && value !== subject)).map(({ value }) => value);
+    return new URLSearchParams([...kept, ...(keepsOthers ? ["*"] : [])].map((key) => ["keep", key]));
+  }
+
+  // Keeping a credential keeps what it led to, so only the server can say what a choice leaves.
+  async function markKept() {
+    const turn = ++asked;
+    end.disabled = true;
+    const latest = await api(method, `${path}?dry_run=true&${query()}`, body).catch((error) => (problem.textContent = error.message));
+    if (turn !== asked || !latest.kept) return;
+    const kept = new Set(latest.kept.map(({ id }) => id));
+    for (const item of list.querySelectorAll("li")) {
+      const isTicked = item.closest("div").querySelector("input")?.checked;
+      item.lastChild.textContent = !kept.has(item.dataset.credential) ? "" : isTicked ? ": stays" : ": stays with its maker";
+    }
+    problem.textContent = "";
+    end.disabled = false;
+  }
+
+  function keepAll() {
+    boxes.forEach((box) => (box.checked = true));
+    markKept();
+  }
+
+  const end = make("button", { value: "end", className: "danger" }, boxes.length ? "End the rest" : "End them");
+  const problem = make("p", { role: "alert" });
+  list.addEventListener("change", markKept);
   const answer = await ask(
     question || "End these credentials?",
-    make("p", {}, "These credentials will end. Whoever made one may know its secret, so keep only those that you trust."),
+    make("p", {}, "These credentials will end, unless they are marked to stay. Whoever made one, or the link that led to it, may know its secret, so keep only those that you trust."),
     list,
-    buttons(make("button", { value: "end", className: "danger" }, boxes.length ? "End the rest" : "End them"), ...(boxes.length > 1 ? [all] : []), make("button", { autofocus: true }, "Cancel")),
+    problem,
+    buttons(end, ...(boxes.length > 1 ? [make("button", { type: "button", onclick: keepAll }, "Keep all")] : []), make("button", { autofocus: true }, "Cancel")),
   );
   if (answer !== "end") return null;
-  const others = boxes.filter(({ value }) => value !== subject);
-  const keepsOthers = others.length > 1 && others.every(({ checked }) => checked);
-  const kept = boxes.filter(({ checked, value }) => checked && !(keepsOthers && value !== subject)).map(({ value }) => value);
-  const query = new URLSearchParams([...kept, ...(keepsOthers ? ["*"] : [])].map((key) => ["keep", key]));
-  return query.size ? `?${query}` : "";
+  return query().size ? `?${query()}` : "";
 }
 
 export function report(answer) {
-  if (saysMore(answer)) ask("These credentials have ended", listOf(answer.ended), buttons(make("button", { className: "primary" }, "Done")));
+  if (!saysMore(answer)) return;
+  const losesWayIn = answer.ended.some(({ kind }) => kind === "password" || kind === "passkey");
+  ask(
+    "These credentials have ended",
+    listOf(answer.ended),
+    ...(losesWayIn ? [make("p", {}, "Someone who has no password or passkey left needs a new sign-in link, from the People page.")] : []),
+    ...(answer.kept.length ? [make("h2", {}, "These stay"), listOf(answer.kept)] : []),
+    buttons(make("button", { className: "primary" }, "Done")),
+  );
 }
