@@ -47,6 +47,9 @@ INJECTED = cases(
     [ $text = a ]
     test -v "$text"
     declare -i k=$text
+    declare -i k; k=text
+    declare -i k; read k <<< "$text"
+    OPTIND=$text
     echo ${a[$text]}
     echo ${s:$text}
     let k=text+1

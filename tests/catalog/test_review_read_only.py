@@ -42,9 +42,12 @@ READING = {
     t=$(mktemp); trap "rm -f '$t'" EXIT; java -version 2> >(grep version); passwd -S "$text"; dpkg -l $text
     used=$(free -m | awk '/Mem/ {print $3}'); awk "BEGIN { print $used / 1024 }"; mysql -N -e 'SHOW STATUS'
     curl -s https://example.com | python3 -c 'import json, sys; print(json.load(sys.stdin)["a"])'
+    git -C /srv branch --show-current; mysql a -e 'SHOW STATUS'; apt-get upgrade -s; uniq -c a; xxd -ps a; jobs -p
+    mdls -name kMDItemVersion -raw "$text"; podman ps -a; awk '{ print $1 / 1e6 }'; printf '%d%%n' 1; rpm -q a
     """,
     ZSH: r"""
     for file in /etc/*.conf(N); do print -r -- "$file"; done; echo ${(f)text} ${(j:, :)text} ${=text}
+    printf '%-9s 100%%\n' "$text"; printf '%d' 1; exit $?
     """,
     PWSH: r"""
     Start-Sleep 1; Set-StrictMode -Version 3; ls 2>&1 > $null; Get-Service $text | ? Status -eq Running | % Name
@@ -59,6 +62,7 @@ READING = {
     Import-Module ActiveDirectory; Get-ADUser -Filter * -Prop mail; Get-VM; Get-MgUser -All
     function Show-Each { begin { function Show-One { 1 } } process { Show-One } }; git.exe --version
     Start-Job { Get-Date } | Wait-Job; $ping = [Net.NetworkInformation.Ping]::new(); $ping.Send('example.com')
+    function Show-One { 1 }; Start-Job { 1 }; 1 | % { Show-One }; wmic os get a,b; $a.Replace('-', 'b').Replace('b', '')
     """,
     POWERSHELL: "gwmi Win32_BIOS; curl https://example.com -UseBasicParsing",
 }
@@ -192,6 +196,32 @@ UNKNOWN = {
     nft list ruleset \; flush ruleset → nft
     mysql -e 'DROP TABLE a' → mysql
     pidstat -e frob
+    jobs -x frob
+    kill 1234 -0
+    bash /tmp/a -n
+    unzip a.zip b -l
+    tar If frob a.tar -t
+    ntpdate example.com -q
+    uniq a -c
+    xxd -ps a b
+    xxd -pl 5 a
+    tree -Lo 1 a
+    git branch -C a
+    nmcli dev wifi hotspot
+    dnsdomainname -y a
+    mdls -plist a b
+    dsmemberutil flushcache
+    lsappinfo list kill a
+    podman info --runtime=/tmp/a
+    rpm -qf '%(frob)'
+    mktemp /tmp/../etc/aXXX
+    find . -exec echo "$text" , -delete -exec echo \; → find
+    awk 'BEGIN { a = 1e1system("a") }' → awk
+    psql -c 'select (1).pg_terminate_backend' → psql
+    printf %n PATH → printf
+    echo {a}</etc/a → could not be reviewed
+    a=(); declare a="$text" → declare
+    readonly a⏎a=echo⏎$a frob → frob
     """,
     ZSH: r"""
     ls *(e:frob:) → could not be reviewed
@@ -202,6 +232,7 @@ UNKNOWN = {
     hash ls=/tmp/a
     echo ${(e)text} → could not be reviewed
     cat =(frob) → could not be reviewed
+    a=ls; : ${a::=frob}; $a → could not be reviewed
     """,
     PWSH: r"""
     iisreset
@@ -269,6 +300,18 @@ UNKNOWN = {
     cmd /c "ver & del a" → cmd /c
     Start-Process whoami
     if ( → could not be reviewed
+    net user a '' → net user a
+    net user a,b → net user
+    nbtstat -R
+    netsh wlan show wlanreport
+    ConvertFrom-String -TemplateFile a -UpdateTemplate
+    Get-PSSession -ComputerName a | Remove-PSSession → Remove-PSSession
+    (Get-Item a).Replace('b', '-') → .Replace()
+    (Get-Item a).Replace('b', $null, '') → .Replace()
+    [regex]::CompileToAssembly($a, 'b') → CompileToAssembly
+    function Clear-Frob { 1 }; $a = { Clear-Frob }; Start-Job $a → Clear-Frob
+    function Clear-Frob { 1 }; $a = 'Start-Job'; & $a { Clear-Frob } → $a
+    function Clear-Frob { 1 }; Clear-Frob & → Clear-Frob
     """,
     POWERSHELL: r"""
     sc query a
@@ -304,6 +347,11 @@ def test_anything_else_is_a_concern_that_names_it(shell):
     }
     assert unnamed == {}
     assert all(each.changes and each.suggested_risk is not Risk.READ_ONLY for each in found)
+
+
+@pytest.mark.parametrize("source", ['printf "%5d" "$text"', 'exit "$text"', "shift $text", "COLUMNS=$text"])
+def test_zsh_calculates_in_more_places(source):
+    assert "'text' reaches" in review(ZSH, source, Parameter("text"), risk=Risk.MEDIUM).concerns[0]
 
 
 def test_what_is_unknown_is_no_concern_at_a_higher_risk():

@@ -38,7 +38,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
 # zsh's flags that only split, join, sort or change case.
 _FLAGS = r"\((?:[@fFLUuoOQkv]|[js]:[ ,;|/.\w-]*:|[js]/[ ,;|:.\w-]*/)++\)|="
 _BRACED = re.compile(rf"({_FLAGS}|[#!](?!\}}))?([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
-_OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/|\^\^?|,,?|@|:|(?=\})")
+_OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/|\^\^?|,,?|@|:(?!:=)|(?=\})")
 _ORDINARY = re.compile(r"""[^ \t\n;&|()<>\[\]}'"`$\\]+|.""", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _ESCAPES |= dict.fromkeys(("e", "x1b", "x1B", "033"), "\x1b")
@@ -255,7 +255,9 @@ class _Parser:
             if declares and (name := self._take(_ASSIGNMENT)):
                 command.assignments.append(self._assignment(name[1]))
             elif (word := self._word()).written:
-                if self.zsh and word.written == "}":
+                # As in {name}<file, which opens a descriptor and sets the variable.
+                is_descriptor = word.written[0] == "{" and self._sees("<", ">")
+                if is_descriptor or (self.zsh and word.written == "}"):
                     raise self._unreadable()
                 command.words.append(word)
             elif command.words or command.assignments or command.redirects:

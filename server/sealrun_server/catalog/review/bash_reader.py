@@ -41,6 +41,11 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _NUMERIC = re.compile(f"[-0-9 {NUMBER}{QUOTES}]*")
 _TEST_WORD = "a test in [ ], unquoted or after -v"
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
+# One shell or both take whatever is assigned to these as a sum.
+_INTEGERS = ("OPTIND", "SECONDS", "RANDOM", "COLUMNS", "LINES", "UID")
+# zsh takes the arguments of these as sums, and those of printf if its format has such a conversion.
+_ZSH_CALCULATING = ("exit", "return", "shift", "break", "continue")
+_NUMERIC_CONVERSION = re.compile(r"%[^a-zA-Z%*]*+[^sbq%]")
 # The device agent defines these for every script. They only print.
 _JSON_FUNCTIONS = ("json_object", "json_array", "json_strings")
 # Hooks that the shell calls by itself, keywords that come before a function, and builtins that are handled here.
@@ -100,7 +105,8 @@ class _Reader:
         self.values, self.defined = self.words.values, self.words.defined
         self.bodies: dict[str, list[Function]] = {}
         self.functions: set[str] = set()
-        self.integers: set[str] = set()
+        self.integers = set(_INTEGERS)
+        self.arrays = {"GROUPS"}
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
 
@@ -193,16 +199,23 @@ class _Reader:
             for before, word in pairwise(words):
                 if before.written == "-v" or not word.is_single:
                     self.found.sinks.append(Sink(Use.ARITHMETIC, _TEST_WORD, command.line, word.names))
+        for index in range(self._first_sum(name, constants) or len(words), len(words)):
+            self.words.calculate_word(command.words[index], words[index])
         if name == "let":
-            for phrase, word in zip(command.words[1:], words[1:], strict=True):
-                self.words.calculate_word(phrase, word)
-        elif name == "trap" and constants and constants[0] and not constants[0].startswith("-"):
+            return
+        if name == "trap" and constants and constants[0] and not constants[0].startswith("-"):
             with self.defined.branch():
                 self._walk(parse(constants[0], zsh=self.shell is Shell.ZSH, line=command.line))
         elif (filled := _filled(name, command.words[1:])) is not None:
             for variable in filled:
                 self._set_unseen(variable, "" if name == "unset" else ANY)
                 self.found.flow(fed, self.words.key(variable))
+                if variable in self.integers:
+                    self.words.calculate_names(fed)
+            if name in ("mapfile", "readarray") or any(
+                re.match(r"-\w*[aA]", each or "") for each in constants
+            ):
+                self.arrays.update(filled)
             if name == "unset":
                 self.checks.append(lambda: self._check_unset(filled, command.line))
         elif name == "shift" or (name == "set" and constants[:1] == ["--"]):
@@ -214,6 +227,18 @@ class _Reader:
             inputs = [(each.operator, each.target.constant) for each in command.redirects if _is_input(each)]
             has_input = inputs != [("<", "/dev/null")] if inputs else command.has_input
             self.checks.append(lambda: self._run(words, command.line, has_input))
+
+    def _first_sum(self, name: str, constants: list[str | None]) -> int | None:
+        """The place of the first word that the builtin takes as a sum."""
+        if self.shell is not Shell.ZSH:
+            return 1 if name == "let" else None
+        if name == "printf" and constants:
+            layout = constants[0]
+            is_plain = (
+                layout and layout[0] != "-" and not _NUMERIC_CONVERSION.search(layout.replace("%%", ""))
+            )
+            return None if is_plain else 2
+        return 1 if name in ("let", *_ZSH_CALCULATING) else None
 
     def _run(self, words: list[Expanded], line: int, has_input: bool) -> None:
         for call in self._alternatives(words):
@@ -250,7 +275,10 @@ class _Reader:
             self.words.make_local(name)
         self.found.flow(names, self.words.key(name))
         if name in self.integers:
-            self.words.calculate_names(names)
+            for phrase, item in zip(assignment.items, items, strict=True):
+                self.words.calculate_word(phrase, item)
+        if assignment.is_array or assignment.index:
+            self.arrays.add(name)
         if name == "PATH" and not is_list and not assignment.is_partial:
             self.checks.append(lambda: self._check_path(template, line))
             return
@@ -293,6 +321,11 @@ class _Reader:
         for name in self.functions.intersection(names):
             self.found.doubt(f"unset {name}", line)
 
+    def _check_arrays(self, names: set[str], builtin: str, line: int) -> None:
+        """A declaration evaluates a text even without -a, if its variable is an array already."""
+        for name in sorted(names & self.arrays):
+            self.found.doubt(f"{builtin} {name}=, which gives an array a text", line)
+
     def _declaration(self, command: Command, words: list[Expanded]) -> None:
         builtin, *rest = (word.constant or "" for word in command.words)
         flags = "".join(text[1:] for text in rest if text.startswith("-"))
@@ -310,12 +343,18 @@ class _Reader:
                 self.values.assign(name, [NUMBER])
             if "A" in flags:
                 self.words.tables.add(name)
+            if "a" in flags or "A" in flags:
+                self.arrays.add(name)
         for name in bare:
             if name != "PATH" or is_local:
                 self._check_variable(name, exported=exported)
             if is_local:
                 self.words.make_local(name)
+            # A read-only variable stays empty, whatever is assigned to it later.
+            if is_local or (builtin != "export" and name not in self.defined):
                 self._set(name, [""], [""])
+        texts = {each.name for each in command.assignments if not each.is_array and not each.index}
+        self.checks.append(lambda: self._check_arrays(texts, builtin, command.line))
         for assignment in command.assignments:
             self._assignment(assignment, command, exported=exported, is_local=is_local)
 

@@ -98,6 +98,7 @@ $details = @{
     CommandParameterAst = 'ParameterName'; CommandAst = 'InvocationOperator'; FunctionDefinitionAst = 'Name'
     BinaryExpressionAst = 'Operator'; AssignmentStatementAst = 'Operator'; UnaryExpressionAst = 'TokenKind'
     TypeExpressionAst = 'TypeName'; TypeConstraintAst = 'TypeName'; AttributeAst = 'TypeName'; TypeDefinitionAst = 'Name'
+    PipelineAst = 'Background'; PipelineChainAst = 'Background'
 }
 
 while ($null -ne ($line = [Console]::In.ReadLine())) {

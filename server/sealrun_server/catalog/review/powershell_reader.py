@@ -15,7 +15,7 @@ from sealrun_server.catalog.review.powershell_values import NUMBER_TYPE, Express
 from sealrun_server.catalog.review.programs import UNIX, WINDOWS, read_call
 from sealrun_server.catalog.review.tables import POWERSHELL_NAMES
 from sealrun_server.catalog.review.values import ANY, MOST_ALTERNATIVES, Definitions, literal
-from sealrun_shared.tool import Platform, Script
+from sealrun_shared.tool import Platform, Script, Shell
 
 # Any other kind of syntax needs a case in `_visit`.
 _INERT = POWERSHELL_NAMES["inert-syntax"]
@@ -31,6 +31,7 @@ _POWERFUL_VARIABLES = ("psdefaultparametervalues", "executioncontext")
 _NETWORK = re.compile(r"invoke-(webrequest|restmethod)|test-((net)?connection|wsman)|resolve-dnsname")
 _EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
 _SENDS_BLOCKS = ("invoke-command", "icm", "start-job")
+_RUNS_BLOCKS = ("foreach-object", "foreach", "%", "where-object", "where", "?")
 _PASSING_ON = ("join-path", "write-output", "out-string", "echo")
 
 
@@ -56,11 +57,13 @@ class _Reader:
         self.defined = Definitions()
         self.bodies: dict[str, list[Node]] = {}
         self.own_types: set[str] = set()
+        self.elsewhere: set[Node] = set()
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
 
     def read(self, nodes: list[Node]) -> None:
         self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
+        self.elsewhere = _run_elsewhere(nodes)
         self._blocks(nodes[0])
         while self.bodies:
             self._enter(next(iter(self.bodies)))
@@ -137,7 +140,7 @@ class _Reader:
     # Variables and properties
 
     def _variable(self, node: Node) -> None:
-        if node.variable in self.defined and not _runs_elsewhere(node):
+        if node.variable in self.defined and node not in self.elsewhere:
             self.expressions.certain.add(node)
         if node.variable.rpartition(":")[2] in _POWERFUL_VARIABLES:
             self.found.doubt(node.written, node.line)
@@ -267,9 +270,10 @@ class _Reader:
         if name in ("foreach", "where"):
             return bool(arguments) and self.expressions.sort(arguments[0]) is Sort.BLOCK
         if name == "replace":
-            # A file's Replace moves it onto another file, which neither punctuation nor nothing can name.
-            texts = [each.constant for each in arguments]
-            return sort is Sort.TEXT or any(text is not None and re.fullmatch(r"\W?", text) for text in texts)
+            # A file's Replace moves it onto a file that exists, and makes a backup. These can name neither.
+            old, new, *_ = (*(each.constant for each in arguments), None, None)
+            is_punctuation = old is not None and re.fullmatch(r"\W?", old)
+            return sort is Sort.TEXT or bool(is_punctuation) or new in ("", ".", "/", "\\")
         if name in ("write", "writeline"):
             return bool(re.fullmatch(r"(?i)\[(system\.)?console\]::(error|out)", owner.written))
         if sort is Sort.TEXT:
@@ -299,7 +303,7 @@ class _Reader:
                 name = without_scope(((value and value.constant) or "?:").lstrip("+"))
                 self._set(name, None, node)
         name = (first.constant or "").lower()
-        if f"{name}()" in self.defined and not _runs_elsewhere(node):
+        if f"{name}()" in self.defined and node not in self.elsewhere:
             self._enter(name)
         else:
             self.checks.append(lambda: self._run(node, first, elements))
@@ -328,7 +332,7 @@ class _Reader:
             found.evaluate(
                 command, [each for one in elements + piped for each in self._names(one)], node.line
             )
-        elif known is None:
+        elif known is None or (name in _SENDS_BLOCKS and not _sends_blocks(node)):
             found.doubt(node.written, node.line, name)
         elif (part := cmdlets.objection(name, known, arguments, self.expressions)) is not None:
             found.doubt(
@@ -366,14 +370,18 @@ class _Reader:
             is_plain = not element.children
             return [[Word(literal(element.written) if is_plain else ANY, element.written)]]
         if element.kind == "ArrayLiteral" and all(each.constant for each in element.children):
-            return [[Word(literal(",".join(each.detail for each in element.children)), element.written)]]
+            # Its items become one argument or several, depending on the version and the spaces.
+            items = [literal(each.detail) for each in element.children]
+            return [[Word(text, element.written) for text in texts] for texts in ([",".join(items)], items)]
+        words = self._words(element)
         # A list becomes several arguments, and so does a text with quotes in it in Windows PowerShell.
-        return [
-            [word, Word(ANY, word.written)]
-            if re.search(f'[{ANY}"]|^--%', word.text)
-            else [word] * bool(word.text)
-            for word in self._words(element)
+        choices = [
+            [word, Word(ANY, word.written)] if re.search(f'[{ANY}"]|^--%', word.text) else [word]
+            for word in words
+            # Windows PowerShell leaves out an empty text, where PowerShell 7 leaves out only $null.
+            if word.text or self.script.shell is Shell.PWSH
         ]
+        return choices + [[]] * any(not word.text for word in words)
 
     def _words(self, node: Node) -> list[Word]:
         names = tuple(self._names(node))
@@ -397,10 +405,25 @@ def _piped_into(command: Node) -> Iterator[Node]:
         yield pipeline.children[0]
 
 
-def _runs_elsewhere(node: Node) -> bool:
-    """Whether it is in a block that goes to a job or a computer that lacks the script's functions."""
-    while node.parent:
-        node = node.parent
-        if node.kind == "Command" and node.children[0].detail.lower() in _SENDS_BLOCKS:
-            return True
-    return False
+def _sends_blocks(node: Node) -> bool:
+    return node.kind == "Command" and node.children[0].detail.lower().rpartition("\\")[2] in _SENDS_BLOCKS
+
+
+def _run_elsewhere(nodes: list[Node]) -> set[Node]:
+    """What may go to a job or a computer that lacks the script's functions and variables."""
+    sending = set(filter(_sends_blocks, nodes))
+    sent: set[Node] = set()
+    for node in nodes:
+        is_background = node.kind in ("Pipeline", "PipelineChain") and node.detail == "True"
+        # A block that is kept in a variable, or given to a function, can be sent from there.
+        is_loose = sending and node.kind == "ScriptBlockExpression" and not _is_run_in_place(node)
+        if is_background or is_loose or node.parent in sent or node.parent in sending:
+            sent.add(node)
+    return sent
+
+
+def _is_run_in_place(block: Node) -> bool:
+    command = block.parent
+    if not command or command.kind != "Command":
+        return False
+    return command.children[0] is block or command.children[0].detail.lower() in _RUNS_BLOCKS

@@ -99,9 +99,11 @@ def _without_commands(arguments: Sequence[Word]) -> tuple[list[Word], list[Seque
     own: list[Word] = []
     calls: list[Sequence[Word]] = []
     call: list[Word] | None = None
+    may_have_ended = False
     for before, word in pairwise([Word(""), *arguments]):
         if call is None:
             own.append(word)
+            may_have_ended = False
             call = [] if word.text in ("-exec", "-execdir") else None
         elif word.text == ";" or (word.text == "+" and before.text == "{}"):
             calls.append(call)
@@ -110,8 +112,9 @@ def _without_commands(arguments: Sequence[Word]) -> tuple[list[Word], list[Seque
             path = replace(word, text=word.text.replace("{}", f"./{ANY}" if word.text == "{}" else ANY))
             call += [path, path] if word.text == "{}" and call else [path]
             # An unknown argument could be the semicolon, which would hand this one to find.
-            if before.text.startswith(ANY) and word.text.startswith(("-", ANY)):
+            if may_have_ended and word.text.startswith(("-", ANY)):
                 own.append(word)
+            may_have_ended |= word.text.startswith(ANY)
     return own, [*calls, call or []]
 
 

@@ -5,7 +5,9 @@ import re
 from sealrun_server.catalog.review.values import ANY, NUMBER, PLAIN, SCRATCH
 
 _AWK_TOKEN = re.compile(
-    r'(?P<skip>[ \t]+|\\\n|#.*)|"(?:[^"\\\n]|\\[\s\S])*+"|[A-Za-z_]\w*|[\d.]+|\|\||&&|\+\+|--|>>|[\s\S]'
+    r'(?P<skip>[ \t]+|\\\n|#.*)|"(?:[^"\\\n]|\\[\s\S])*+"|[A-Za-z_]\w*'
+    # Where a number runs into a name, the awks disagree about where the name starts.
+    r"|[\d.]++(?:[eE][-+]?\d++)?+(?P<joined>\w)?|\|\||&&|\+\+|--|>>|[\s\S]"
 )
 _AWK_REGEX = re.compile(r"(?:\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\\n])*+\]|\\.|[^/\[\\\n])*+/")
 _AWK_BEFORE_REGEX = {"print", "printf", "return", "else", "do", "exit", "||", "&&", *"\n;{}(,[!~=<>?:+-*/%^"}
@@ -40,7 +42,9 @@ def awk_only_reads(program: str) -> bool:
         at, text = token.end(), token[0]
         if token["skip"]:
             continue
-        if text in ("system", "extension", "|", "@", '"', PLAIN) or (text == "/" and last in _AWK_AMBIGUOUS):
+        if token["joined"] or text in ("system", "extension", "|", "@", '"', PLAIN):
+            return False
+        if text == "/" and last in _AWK_AMBIGUOUS:
             return False
         if printing_at == len(brackets) and last in (">", ">>") and text not in _AWK_STREAMS:
             return False
@@ -114,6 +118,8 @@ class _SedScanner:
 def sql_only_reads(statement: str) -> bool:
     """One SELECT or SHOW, which calls only functions that compute."""
     text = statement.strip().removesuffix(";").lower()
-    if not text.startswith(("select ", "show ")) or re.search(rf"[;\\{ANY}]|/\*|--|#|\binto\b", text):
+    # PostgreSQL takes (1).name as a call, and MariaDB's NEXT VALUE advances a sequence.
+    refused = rf"[;\\{ANY}]|/\*|--|#|\binto\b|\)\s*+\.|\bnext\s"
+    if not text.startswith(("select ", "show ")) or re.search(refused, text):
         return False
     return "(" not in re.sub(rf"(?<![\w.])({_SQL_FUNCTIONS}) ?\(", "", text)

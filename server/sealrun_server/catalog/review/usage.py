@@ -6,7 +6,7 @@ alternatives, each of which adds to that usage.
     -[abc]  -[kt]=      Letters that may be run together, without and with a value
     -n|--name           An option; with =, it takes a value, and with =OPERAND, only such a value
     --get-*             Options that start so
-    !-l|--list          An option that must be given
+    !-l|--list          An option that must be given, before the operands that are written after it
     --                  What follows it is no option
     status|show-*       An operand. One that starts with a dash is written in brackets: (-read|read)
     _                   Any operand that cannot be taken for an option
@@ -14,6 +14,7 @@ alternatives, each of which adds to that usage.
     OPERAND...          Any number of them
     <name>              An operand that passes the check of that name. For <host>, <path> and <last>, it may
                         start with unknown text, so use them only where no option that could pass does harm
+    <leading>           The options written so far must come before the first operand
     <command>           The rest is another command
     <no-input>          Its input must be empty, because the program passes that on
     **                  The rest may be anything, because no option or operand makes the program change things
@@ -21,7 +22,7 @@ alternatives, each of which adds to that usage.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sealrun_server.catalog.review.environment import is_harmless_variable
 from sealrun_server.catalog.review.findings import Word, is_scratch, leaves_no_trace
@@ -45,6 +46,11 @@ _CHECKS: dict[str, Check] = {
     "<job>": re.compile(rf"{JOB}|%[%\d]").fullmatch,
     "<number>": re.compile(rf"[\d.{NUMBER}]+").fullmatch,
     "<key>": lambda text: "=" not in text and ANY not in text,
+    "<temporary>": re.compile(r"/tmp/[^/]*").fullmatch,
+    # rpm expands macros in some operands, and a macro can run a command.
+    "<package>": lambda text: "%" not in text and ANY not in text,
+    # With %n, printf sets a variable.
+    "<layout>": lambda text: not re.search(r"%[^a-zA-Z%\\]*+[hjlLtz]*+n", text.replace("%%", "")),
     "<service>": lambda text: "/" not in text and ANY not in text,
     "<variable>": lambda text: "=" in text and is_harmless_variable(text.partition("=")[0], exported=True),
     "<format>": lambda text: not re.search(rf"%output|^@|{ANY}", text),
@@ -67,6 +73,8 @@ class _Operand:
     check: Check
     optional: bool = False
     repeats: bool = False
+    # How many of the required options come before it.
+    follows: int = 0
 
 
 @dataclass
@@ -74,6 +82,7 @@ class Usage:
     # Each option's value, or None if it takes none.
     options: dict[str, _Operand | None] = field(default_factory=dict)
     prefixes: tuple[str, ...] = ()
+    leading: frozenset[str] = frozenset()
     required: list[list[str]] = field(default_factory=list)
     operands: list[_Operand] = field(default_factory=list)
     rest: str = ""
@@ -107,6 +116,8 @@ def _usage(text: str) -> Usage:
     for token in text.split():
         if token in ("**", "<command>"):
             usage.rest = token
+        elif token == "<leading>":
+            usage.leading = frozenset(usage.options)
         elif token == "<no-input>":
             usage.passes_input_on = True
         elif token.startswith(("-", "!-")):
@@ -116,7 +127,7 @@ def _usage(text: str) -> Usage:
             usage.options |= dict.fromkeys(names, _operand(value or "_") if takes_value else None)
             usage.required += [names] * token.startswith("!")
         else:
-            usage.operands.append(_operand(token))
+            usage.operands.append(replace(_operand(token), follows=len(usage.required)))
     return usage
 
 
@@ -150,7 +161,7 @@ class _Matcher:
         self.operands = list(usage.operands)
         self.missing = list(usage.required)
         self.fit = Fit(passes_input_on=usage.passes_input_on)
-        self.options_ended = False
+        self.options_ended = self.has_operand = False
 
     def match(self) -> Fit:
         fit = self.fit
@@ -178,9 +189,13 @@ class _Matcher:
     def _operand(self, word: Word) -> bool:
         while self.operands:
             operand = self.operands[0]
+            # Many programs take all that follows an operand for operands, as in `kill 1 -0`.
+            if any(names in self.missing for names in self.usage.required[: operand.follows]):
+                return False
             may_be_option = word.text.startswith(ANY) and not self.options_ended
             if (operand.role in _UNKNOWN_ALLOWED or not may_be_option) and self._accept(operand, word):
                 del self.operands[: not operand.repeats]
+                self.has_operand = True
                 return True
             if not operand.optional:
                 break
@@ -211,10 +226,13 @@ class _Matcher:
                 return text[index:] != ANY and self._given(f"-{letter}", text[index:] or None, word)
             if f"-{letter}" not in options:
                 return False
-            self._given(f"-{letter}", None, word)
+            if not self._given(f"-{letter}", None, word):
+                return False
         return True
 
     def _given(self, name: str, attached: str | None, word: Word) -> bool:
+        if self.has_operand and name in self.usage.leading:
+            return False
         self.missing = [names for names in self.missing if name not in names]
         wanted = self.usage.options[name]
         if wanted is None:
