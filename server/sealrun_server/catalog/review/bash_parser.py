@@ -40,6 +40,8 @@ _FLAGS = r"\((?:[@fFLUuoOQkv]|[js]:[ ,;|/.\w-]*:|[js]/[ ,;|:.\w-]*/)++\)|="
 _BRACED = re.compile(rf"({_FLAGS}|[#!](?!\}}))?([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/|\^\^?|,,?|@|:(?!:=)|(?=\})")
 _ORDINARY = re.compile(r"""[^ \t\n;&|()<>\[\]}'"`$\\]+|.""", re.DOTALL)
+# Most words are just this, and so is the nothing that follows a command's last word.
+_PLAIN_WORD = re.compile(r"[\w./:=,+%-]*+(?=[ \t\n;&|)])")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _ESCAPES |= dict.fromkeys(("e", "x1b", "x1B", "033"), "\x1b")
 _DECLARING = ("local", "declare", "typeset", "export", "readonly")
@@ -102,7 +104,8 @@ class _Parser:
         raise self._unreadable()
 
     def _token(self, pattern: re.Pattern[str] | str) -> re.Match[str] | None:
-        self._take(_BLANKS)
+        if self.source.startswith((" ", "\t", "\\", "#"), self.at):
+            self._take(_BLANKS)
         return self._take(pattern)
 
     def _keyword(self, word: str) -> bool:
@@ -322,6 +325,8 @@ class _Parser:
         return word
 
     def _word(self, *, is_regex: bool = False) -> Phrase:
+        if not is_regex and (plain := self._take(_PLAIN_WORD)):
+            return Phrase([Text(plain[0], False)] if plain[0] else [], plain[0][:200])
         start, brackets = self.at, 0
         parts: list[Part] = []
         while self.at < len(self.source):
@@ -344,6 +349,8 @@ class _Parser:
         return Phrase(parts, self.source[start : min(self.at, start + 200)].replace("\\\n", ""))
 
     def _unquoted(self) -> list[Part]:
+        if not self._sees("\\", "'", '"', "$", "`"):
+            return [Text(self._expect(_ORDINARY)[0], False)]
         if self._take(r"\\\n"):
             return []
         if found := self._take(r"\\(.)|'([^']*)'"):

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+
+_MAY_START_PATTERN = re.compile(r"[*?(\[{]")
 
 
-@dataclass
+@dataclass(slots=True)
 class Text:
     text: str
     quoted: bool
 
 
-@dataclass
+@dataclass(slots=True)
 class Expansion:
     """${PREFIX NAME [INDEX or EVERY] OPERATOR OPERAND}"""
 
@@ -26,14 +27,14 @@ class Expansion:
     every: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class Substitution:
     body: Group
     quoted: bool
     is_process: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Arithmetic:
     parts: list[Part]
 
@@ -41,51 +42,45 @@ class Arithmetic:
 Part = Text | Expansion | Substitution | Arithmetic
 
 
-@dataclass
+@dataclass(slots=True)
 class Phrase:
     """One word of the source, which may expand to any number of arguments."""
 
     parts: list[Part]
     written: str
+    # The part and the character where a pattern or a list in braces starts.
+    wildcard_at: tuple[int, int] | None = field(init=False)
+    # Its one value, if nothing in it is expanded.
+    constant: str | None = field(init=False)
+    # Whether it makes exactly one argument.
+    is_single: bool = field(init=False)
 
-    @property
-    def constant(self) -> str | None:
-        """Its one value, if nothing in it is expanded."""
+    def __post_init__(self) -> None:
         texts = [part.text for part in self.parts if isinstance(part, Text)]
-        is_constant = len(texts) == len(self.parts) and self.wildcard_at is None
-        return "".join(texts) if is_constant and not any("\0" in text for text in texts) else None
-
-    @cached_property
-    def wildcard_at(self) -> tuple[int, int] | None:
-        """The part and the character where a pattern or a list in braces starts."""
-        bare = [
-            (at, part.text)
-            for at, part in enumerate(self.parts)
-            if isinstance(part, Text) and not part.quoted
-        ]
-        outline = "".join(text for _, text in bare)
-        starts = (
-            "*?(" + "[" * ("]" in outline) + "{" * ("}" in outline and ("," in outline or ".." in outline))
-        )
-        for at, text in bare:
-            if found := re.search(f"[+@!]?[{re.escape(starts)}]", text):
-                return at, found.start()
-        return None
-
-    @property
-    def is_single(self) -> bool:
-        """Whether it makes exactly one argument."""
-        return self.wildcard_at is None and all(map(_is_single, self.parts))
+        text, only_text = "".join(texts), len(texts) == len(self.parts)
+        self.wildcard_at = _wildcard_at(self.parts) if _MAY_START_PATTERN.search(text) else None
+        self.constant = text if only_text and not self.wildcard_at and "\0" not in text else None
+        self.is_single = not self.wildcard_at and (only_text or all(map(is_single, self.parts)))
 
 
-def _is_single(part: Part) -> bool:
+def _wildcard_at(parts: list[Part]) -> tuple[int, int] | None:
+    bare = [(at, part.text) for at, part in enumerate(parts) if isinstance(part, Text) and not part.quoted]
+    outline = "".join(text for _, text in bare)
+    starts = "*?(" + "[" * ("]" in outline) + "{" * ("}" in outline and ("," in outline or ".." in outline))
+    for at, text in bare:
+        if found := re.search(f"[+@!]?[{re.escape(starts)}]", text):
+            return at, found.start()
+    return None
+
+
+def is_single(part: Part) -> bool:
     if isinstance(part, Expansion):
         is_list = "@" in (part.name, part.every) or part.prefix not in ("", "#")
-        return part.quoted and not is_list and all(map(_is_single, part.operand))
+        return part.quoted and not is_list and all(map(is_single, part.operand))
     return not isinstance(part, Substitution) or part.quoted
 
 
-@dataclass
+@dataclass(slots=True)
 class Assignment:
     name: str
     items: list[Phrase]
@@ -95,14 +90,14 @@ class Assignment:
     index: Arithmetic | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Redirect:
     descriptor: str
     operator: str
     target: Phrase
 
 
-@dataclass
+@dataclass(slots=True)
 class Command:
     line: int
     words: list[Phrase] = field(default_factory=list)
@@ -114,7 +109,7 @@ class Command:
     has_input: bool = True
 
 
-@dataclass
+@dataclass(slots=True)
 class Group:
     statements: list[Statement]
     # Whether what it defines is sure to exist after it.
@@ -122,7 +117,7 @@ class Group:
     is_pipeline: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Function:
     name: str
     body: Statement

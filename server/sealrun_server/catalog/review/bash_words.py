@@ -15,6 +15,7 @@ from sealrun_server.catalog.review.bash_tree import (
     Statement,
     Substitution,
     Text,
+    is_single,
 )
 from sealrun_server.catalog.review.environment import inherited_value
 from sealrun_server.catalog.review.findings import Findings, Sink, Use
@@ -28,6 +29,7 @@ from sealrun_server.catalog.review.values import (
     Definitions,
     Holds,
     Reference,
+    Template,
     Values,
     literal,
 )
@@ -41,13 +43,16 @@ _COMMAND_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}(\$\(|`)")
 _SPECIAL = {"?": NUMBER, "#": NUMBER, "$": NUMBER, "!": JOB, "-": ANY, "_": ANY, "0": f"/{ANY}"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Expanded:
-    template: list[str | Reference]
+    template: Template
     written: str
     # The variables whose text goes into it.
     names: tuple[str, ...]
     is_single: bool
+
+
+_NOTHING = Expanded((), "", (), is_single=True)
 
 
 class Expander:
@@ -88,6 +93,8 @@ class Expander:
         return scoped if self.scope and (name.isdigit() or name == "@" or scoped in self._locals) else name
 
     def expand(self, phrase: Phrase, *, splits: bool = True) -> Expanded:
+        if phrase.constant and "[" not in phrase.constant:
+            return Expanded((literal(phrase.constant),), phrase.written, (), is_single=True)
         names: list[str] = []
         pieces = [self._part(part, names, splits) for part in phrase.parts]
         own_text = "".join(part.text for part in phrase.parts if isinstance(part, Text))
@@ -98,7 +105,7 @@ class Expander:
             part, character = wildcard
             start = [each for piece in pieces[:part] for each in piece]
             start.append(str(pieces[part][0])[:character])
-            is_split = not Phrase([each for each in phrase.parts if not isinstance(each, Text)], "").is_single
+            is_split = not all(map(is_single, phrase.parts))
             template = [*start, ANY, BREAK, *([ANY] if is_split else [*start, ANY])]
         self._names_of[id(phrase)] = tuple(dict.fromkeys(names))
         return Expanded(template, phrase.written, self._names_of[id(phrase)], phrase.is_single)
@@ -164,9 +171,7 @@ class Expander:
             self.subscript(name, expansion.index)
         if operator == ":":
             self.calculate(operand.parts)
-            other = Expanded([], "", (), is_single=True)
-        else:
-            other = self.expand(operand, splits=False)
+        other = self.expand(operand, splits=False) if operand.parts and operator != ":" else _NOTHING
         if operator in ("=", ":="):
             self._set_unseen(name, ANY)
         if expansion.prefix == "!" and not expansion.every:
@@ -181,12 +186,12 @@ class Expander:
         is_whole = not expansion.prefix and not expansion.index
         if is_whole and operator in ("", "?", ":?") and "*" not in (name, expansion.every):
             return self._variable(name, splits, is_list="@" in (name, expansion.every))
-        is_single = Phrase([replace(expansion, quoted=True)], "").is_single
+        is_one = is_single(replace(expansion, quoted=True))
         has_quotes = any(isinstance(each, Text) and each.quoted for each in operand.parts)
-        if is_whole and is_single and operator in ("-", ":-") and not (splits and has_quotes):
+        if is_whole and is_one and operator in ("-", ":-") and not (splits and has_quotes):
             either = self._temporary([self._variable(name, False, is_list=False), other.template])
             return [Reference(either, splits)]
-        return [ANY if is_single and not splits else MANY]
+        return [ANY if is_one and not splits else MANY]
 
     def _variable(self, name: str, splits: bool, *, is_list: bool) -> list[str | Reference]:
         if name in _SPECIAL:
