@@ -137,6 +137,13 @@ _IMPORTS = (
         ("os.environ['PATH'] = '.'", "'os.environ' is not known"),
         ("Path('a').mode = 1", "'setting .mode' is not known"),
         ("().__class__", "'.__class__' is not known"),
+        ("type(open('a', 'rb', 0))('b', 'w')", "'type' is not known"),
+        ("open('a', 'rb', 0).__init__('b', 'w')", "'.__init__' is not known"),
+        ("kind = Path; kind.replace(Path('a'), 'b')", "'.replace' is not known"),
+        ("self = h.get('https://example.com'); self.method = 'DELETE'", "'setting .method' is not known"),
+        ("tempfile.mkdtemp(dir='/etc')", "'tempfile.mkdtemp' is not known"),
+        ("str = lambda _: 'reboot'; os.system(str('ls'))", "'os.system' is not known"),
+        ("import xml.etree.ElementTree as X; X.parse('a').write('b')", "ElementTree.parse' is not known"),
         ("exec('1')", "'exec' is not known"),
         ("h.get(f'https://{text}/a')", "contacts a host"),
         ("line = 'ls ' + text; os.system(line)", "can run any command"),
@@ -158,6 +165,9 @@ def test_what_is_not_known_to_read_is_named(body, said):
         "subprocess.run(['df', '-h', text], capture_output=True, shell=False).stdout.splitlines()",
         "subprocess.check_output('ps aux | sort -k3', shell=True)",
         "h.get(f'https://example.com/{text}', timeout=5).json()",
+        "return type(text).__name__, type(text) is str, Path.home().name.replace('a', 'b')",
+        "import optparse; p = optparse.OptionParser(__doc__); p.add_option('--warn-at'); p.parse_args()[0].warn_at",
+        "import xml.etree.ElementTree as X; return X.fromstring(text).find('a').attrib",
         "return os.environ['HOME'], os.path.exists(text)",
         "folder = tempfile.mkdtemp(); open(f'{folder}/a', 'w').write(text); rmtree(folder)",
     ],
@@ -171,6 +181,19 @@ def test_a_class_of_its_own_lends_no_name_to_a_method_that_changes():
     own = "from pathlib import Path\nclass A:\n    def tally(self): pass\n    def unlink(self): pass\n"
     assert review(f"{own}def execute(text): A().tally()").concerns == []
     assert "'.unlink'" in review(f"{own}def execute(text): Path(text).unlink()").concerns[0]
+
+
+def test_a_private_name_of_its_own_counts_only_on_self():
+    own = "import psutil\nclass A(Exception):\n    def _send_signal(self): super().__init__(self._send_signal)\n"
+    assert review(f"{own}def execute(text): pass").concerns == []
+    assert (
+        "'._send_signal'" in review(f"{own}def execute(text): psutil.Process(1)._send_signal(9)").concerns[0]
+    )
+
+
+def test_a_function_of_its_own_does_not_pass_for_an_imported_one():
+    source = "import shutil\nfrom tempfile import mkdtemp\ndef mkdtemp(): return '/etc'\n"
+    assert review(f"{source}def execute(text): shutil.rmtree(mkdtemp())").changes
 
 
 @pytest.mark.parametrize(("package", "concerns"), [("PyYAML", 0), ("left-pad", 1)])

@@ -18,6 +18,7 @@ PRODUCT_FOLDERS = (
     "/Applications/Microsoft Defender.app/Contents/Resources/Tools",
     "/Library/CS",
     "/Library/Internet Plug-Ins/JavaAppletPlugin.plugin/Contents/Home/bin",
+    "/Library/NessusAgent/run/bin",
     "/opt/CrowdStrike",
 )
 _HARMLESS = re.compile(

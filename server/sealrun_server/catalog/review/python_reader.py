@@ -78,6 +78,21 @@ class _Reader(ast.NodeVisitor):
         self.found = found
         self.expressions = Expressions(found, tree, given)
         self.own_attributes = self.expressions.own_attributes - _FOREIGN
+        self.holds_path_class = self._holds_path_class(tree)
+
+    def _holds_path_class(self, tree: ast.Module) -> bool:
+        """Whether Path may be under another name, where its replace takes two arguments as a text's does."""
+        pending: list[ast.AST] = [tree]
+        while pending:
+            match node := pending.pop():
+                case ast.Name() | ast.Attribute() if self.expressions.origin(node) == "pathlib.Path":
+                    return True
+                case ast.Call(owner) | ast.Attribute(owner) if self.expressions.origin(owner):
+                    pending += (each for each in ast.iter_child_nodes(node) if each is not owner)
+                case _:
+                    hints = [getattr(node, name, None) for name in ("annotation", "returns")]
+                    pending += (each for each in ast.iter_child_nodes(node) if each not in hints)
+        return False
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -97,15 +112,40 @@ class _Reader(ast.NodeVisitor):
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         if not isinstance(node.ctx, ast.Load):
-            is_own = isinstance(node.value, ast.Name) and node.value.id == "self"
-            if not is_own or node.attr not in self.own_attributes | {"name"}:
+            if not self.expressions.is_self(node.value) or node.attr not in self.own_attributes | {"name"}:
                 self.found.doubt(f"setting .{node.attr}", node.lineno)
         elif self._is_member(node):
             self._check_origin(node)
+        elif node.attr == "__name__":
+            self._visit_beneath_type(node.value)
         else:
-            if node.attr not in _ATTRIBUTES and node.attr not in self.own_attributes:
+            if not self._is_known_attribute(node.attr, node.value):
                 self.found.doubt(f".{node.attr}", node.lineno, node.attr)
             self.visit(node.value)
+
+    def _is_known_attribute(self, name: str, owner: ast.expr) -> bool:
+        # On another object, it would open a file or start a program anew.
+        if name == "__init__":
+            return (
+                isinstance(owner, ast.Call)
+                and self.expressions.is_builtin(owner.func, "super")
+                and not owner.args
+            )
+        # The private members of other objects are too many to list.
+        is_hidden = name.startswith("_") and not self.expressions.is_self(owner)
+        return name in _ATTRIBUTES or (name in self.own_attributes and not is_hidden)
+
+    def visit_Compare(self, node: ast.Compare) -> None:
+        for each in (node.left, *node.comparators):
+            self._visit_beneath_type(each)
+
+    def _visit_beneath_type(self, node: ast.expr) -> None:
+        """A class may be named or compared. Calling that of a file or a process would make another."""
+        match node:
+            case ast.Call(function, [value], []) if self.expressions.is_builtin(function, "type"):
+                self.visit(value)
+            case _:
+                self.visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         if not isinstance(node.ctx, ast.Load) or self.expressions.origin(node.value) != "os.environ":
@@ -113,8 +153,9 @@ class _Reader(ast.NodeVisitor):
         self.visit(node.slice)
 
     def visit_MatchClass(self, node: ast.MatchClass) -> None:
-        for attribute in set(node.kwd_attrs) - _ATTRIBUTES - self.own_attributes:
-            self.found.doubt(f".{attribute}", node.lineno, attribute)
+        for attribute in node.kwd_attrs:
+            if not self._is_known_attribute(attribute, node.cls):
+                self.found.doubt(f".{attribute}", node.lineno, attribute)
         self.generic_visit(node)
 
     def _is_member(self, node: ast.Attribute) -> bool:
@@ -159,6 +200,8 @@ class _Reader(ast.NodeVisitor):
         if name in ("socket.gethostbyname", "socket.gethostbyaddr", "socket.getaddrinfo"):
             self.found.contact(name, self._argument(call, 0, "host"), call.lineno)
             return True
+        if name == "tempfile.mkdtemp":
+            return not call.args and not options
         if name in _REMOVES:
             return not options and all(is_scratch(each.text) for each in first)
         if name or not isinstance(call.func, ast.Attribute):
@@ -166,10 +209,10 @@ class _Reader(ast.NodeVisitor):
         # A path's replace and copy take one place to write to. A text's and a list's do not.
         match call.func.attr:
             case "replace":
-                return len(call.args) != 1 and "target" not in options
+                return len(call.args) != 1 and "target" not in options and not self.holds_path_class
             case "copy":
                 return not call.args and not options
-        return call.func.attr == "open" and self._opens_to_read(call, 0)
+        return call.func.attr == "open" and not self.holds_path_class and self._opens_to_read(call, 0)
 
     def _opens_to_read(self, call: ast.Call, mode_position: int) -> bool:
         return all(re.fullmatch("[rbt]+", mode.text) for mode in self._argument(call, mode_position, "mode"))
@@ -210,4 +253,4 @@ def _is_listed(origin: str) -> bool:
     module, _, member = origin.rpartition(".")
     if module == "builtins" and isinstance(kind := getattr(builtins, member, None), type):
         return issubclass(kind, BaseException) or member in _MEMBERS[module]
-    return member in _MEMBERS.get(module, ()) or origin == "builtins.__name__"
+    return member in _MEMBERS.get(module, ()) or origin in ("builtins.__name__", "builtins.__doc__")

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from sealrun_server.catalog.review.findings import Findings, Word
 from sealrun_server.catalog.review.values import ANY, NUMBER, SCRATCH, Reference, Values, literal
 
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 # These are in every script, without being in the module builtins.
 _GIVEN_NAMES = ("__builtins__", "help", "license", "exit", "quit")
 _WITHOUT_TEXT = ("builtins.int", "builtins.float", "builtins.len", "shlex.quote", "shlex.join")
@@ -27,10 +28,16 @@ class Expressions:
         nodes = list(ast.walk(tree))
         for node in nodes:
             self._note_import(node)
+        # A function of the script's own could return anything under a builtin's name.
+        methods = {each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body}
+        self._bound = {name for node in nodes if (name := _bound_by(node))}
+        self.ambiguous |= self._bound & self._imports.keys()
+        selves = {each for node in methods if isinstance(node, _Function) for each in node.args.args[:1]}
+        self._self_is_own = all(node in selves for node in nodes if _bound_by(node) == "self")
         # If the script calls it too, its arguments need not be a caller's.
         if not any(isinstance(node, ast.Name) and node.id == "execute" for node in nodes):
             for node in tree.body:
-                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == "execute":
+                if isinstance(node, _Function) and node.name == "execute":
                     self._note_parameters(node, given)
         for node in nodes:
             self._note_binding(node)
@@ -45,6 +52,18 @@ class Expressions:
             case ast.Attribute(value, attribute) if owner := self.origin(value):
                 return f"{owner}.{attribute}"
         return ""
+
+    def is_self(self, node: ast.expr) -> bool:
+        """Whether it is `self`, in a script where only methods have one."""
+        return isinstance(node, ast.Name) and node.id == "self" and self._self_is_own
+
+    def is_builtin(self, node: ast.expr, *names: str) -> bool:
+        return (
+            isinstance(node, ast.Name)
+            and node.id in names
+            and node.id not in self._bound
+            and node.id not in self._imports
+        )
 
     def words(self, node: ast.expr) -> list[Word]:
         names = self._names(node)
@@ -62,9 +81,7 @@ class Expressions:
             if self._imports.setdefault(name, origin) != origin or (hasattr(builtins, name) and alias.asname):
                 self.ambiguous.add(name)
 
-    def _note_parameters(
-        self, execute: ast.FunctionDef | ast.AsyncFunctionDef, given: Mapping[str, Sequence[str]]
-    ) -> None:
+    def _note_parameters(self, execute: _Function, given: Mapping[str, Sequence[str]]) -> None:
         own = execute.args
         if own.kwarg:
             self._rest = own.kwarg.arg
@@ -79,6 +96,8 @@ class Expressions:
                     self._values.assign(argument.arg, template)
 
     def _note_binding(self, node: ast.AST) -> None:
+        if (name := _bound_by(node)) and node not in self._spelled_out:
+            self._values.assign(name, [ANY])
         match node:
             case ast.Assign(targets, value):
                 self._assign(targets, value, is_whole=True)
@@ -91,18 +110,13 @@ class Expressions:
                 | ast.withitem(value, ast.expr() as target)
             ):
                 self._assign([target], value, is_whole=False)
-            case ast.Name(name, ast.Store()) | ast.arg(name):
-                self._bind(name, is_known=node in self._spelled_out)
-            case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)) | ast.ExceptHandler(name=str(name)):
-                self._bind(name, is_known=False)
             case ast.Attribute(ast.Name("self"), attribute, ast.Store()):
                 self._note_attribute(attribute)
-            case ast.Call(ast.Attribute(_, "add_argument"), flags, keywords):
+            case ast.Call(ast.Attribute(_, "add_argument" | "add_option"), flags, keywords):
                 for each in (*flags, *(keyword.value for keyword in keywords if keyword.arg == "dest")):
                     if isinstance(each, ast.Constant):
                         self._note_attribute(str(each.value).lstrip("-").replace("-", "_"))
-            case ast.ClassDef(name=name, body=body):
-                self._bind(name, is_known=False)
+            case ast.ClassDef(body=body):
                 for member in body:
                     match member:
                         case ast.FunctionDef(name=own) | ast.AnnAssign(target=ast.Name(own)):
@@ -112,12 +126,6 @@ class Expressions:
         # Those with an underscore, and those of frames and generators, lead to the whole interpreter.
         if not name.startswith(("__", "f_", "gi_", "cr_", "ag_", "tb_")):
             self.own_attributes.add(name)
-
-    def _bind(self, name: str, *, is_known: bool) -> None:
-        if name in self._imports:
-            self.ambiguous.add(name)
-        if not is_known:
-            self._values.assign(name, [ANY])
 
     def _assign(self, targets: Sequence[ast.expr], value: ast.expr, *, is_whole: bool) -> None:
         names = self._names(value)
@@ -143,14 +151,12 @@ class Expressions:
                 return [*self._template(left), *self._template(right)]
             case ast.Call(function, [address]) if self.origin(function) == "urllib.request.Request":
                 return self._template(address)
-            case ast.Call(function, arguments, []):
-                match self.origin(function), arguments:
-                    case "tempfile.mkdtemp", []:
-                        return [SCRATCH]
-                    case "builtins.int", _:
-                        return [NUMBER]
-                    case "builtins.str", [value]:
-                        return self._template(value)
+            case ast.Call(function, [], []) if self.origin(function) == "tempfile.mkdtemp":
+                return [SCRATCH]
+            case ast.Call(function, _, []) if self.is_builtin(function, "int"):
+                return [NUMBER]
+            case ast.Call(function, [value], []) if self.is_builtin(function, "str"):
+                return self._template(value)
         return [ANY]
 
     def _names(self, root: ast.AST) -> tuple[str, ...]:
@@ -170,3 +176,15 @@ class Expressions:
                 case _:
                     pending += ast.iter_child_nodes(node)
         return tuple(dict.fromkeys(names))
+
+
+def _bound_by(node: ast.AST) -> str:
+    """The name that the node gives a value, other than by an import."""
+    match node:
+        case ast.Name(name, ast.Store()) | ast.arg(name) | ast.ClassDef(name=name):
+            return name
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.MatchMapping(rest=str(name)):
+            return name
+        case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)) | ast.ExceptHandler(name=str(name)):
+            return name
+    return ""
