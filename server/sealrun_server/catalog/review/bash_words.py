@@ -94,6 +94,7 @@ class Expander:
 
     def expand(self, phrase: Phrase, *, splits: bool = True) -> Expanded:
         if phrase.constant and "[" not in phrase.constant:
+            self._names_of[id(phrase)] = ()
             return Expanded((literal(phrase.constant),), phrase.written, (), is_single=True)
         names: list[str] = []
         pieces = [self._part(part, names, splits) for part in phrase.parts]
