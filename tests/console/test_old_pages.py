@@ -228,6 +228,23 @@ async def test_the_publishing_dialog_signs_only_what_it_showed_and_undoes_no_dis
         assert not site.api.get("tools", tool)["enabled"]
 
 
+async def test_a_tool_that_was_disabled_before_the_publishing_dialog_opened(site, page):
+    tool = site.publish()
+    await page.goto(f"/tools/{tool}")
+    site.api.post("tools", tool, "state", "disable")
+    await button(page, "Publish and enable…").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("An admin disabled it")
+    await button(page, "Publish and enable").click()
+    await conflict(page, "enabled: now off")
+    assert not site.api.get("tools", tool)["enabled"]
+
+    await page.reload()
+    await button(page, "Publish and enable…").click()
+    async with page.expect_navigation():
+        await button(page, "Publish and enable").click()
+    assert site.api.get("tools", tool)["enabled"]
+
+
 async def test_the_review_table_signs_only_what_it_showed(site, page):
     tool = site.api.post("tools", definition=definition())["id"]
     await page.goto("/tools")

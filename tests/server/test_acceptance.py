@@ -1,5 +1,9 @@
 """A builder gets nothing run without an approval, until an admin has accepted it."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from sealrun_shared.errors import SealrunError
@@ -192,6 +196,43 @@ def test_publishing_a_connector_accepts_nothing_that_a_builder_saved(tmp_path, o
         assert rule(site, planted) == "risk_default"
 
 
+@pytest.mark.parametrize("offline", [False, True])
+def test_an_admin_publishes_a_builders_work_only_by_naming_the_revision(tmp_path, offline):
+    keys = tmp_path / "keys" if offline else None
+    with running_installation(tmp_path, offline_keys=keys) as site:
+        signing = ["--key", keys / "publisher.key", "--yes"] if offline else []
+        builder, first = site.add_person("builder"), definition(risk="medium")
+        tool = site.api.post("tools", definition=first)["id"]
+        site.json("tool", "publish", tool, *signing)
+        site.api.put("tools", tool, "approval", policy="auto")
+        builder.post("tools", definition=first | {"source": "echo planted", "risk": "low"})
+
+        refused(f"{builder.name} wrote", site.api.post, "tools", tool, "publish")
+        for options in ([], ["--risk-reason", "It is fine"]):
+            done = site.cli("tool", "publish", tool, *signing, *options)
+            assert done.returncode and "add --revision 2" in done.stderr
+            for words in ("+echo planted", f"{builder.name} wrote", "medium to low", "`auto` policies stay"):
+                assert words in done.stderr
+        assert "lowers the risk from medium to low" in site.cli("tool", "review", tool).stdout
+        assert site.api.get("tools", tool)["published"] == 1
+        assert site.json("tool", "publish", tool, "--revision", 2, *signing)["revision"] == 2
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(("answer", "number"), [(b"n\n", None), (b"y\n", 1)])
+def test_at_a_terminal_publishing_a_builders_work_asks(site, builder, answer, number):
+    tool = builder.post("tools", definition=definition("echo theirs", risk="low"))["id"]
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, answer)
+    try:
+        command = [sys.executable, "-m", "sealrun_server", "tool", "publish", tool]
+        done = subprocess.run(command, env=site.environment, stdin=terminal, capture_output=True, text=True)
+    finally:
+        os.close(keyboard), os.close(terminal)
+    assert "+echo theirs" in done.stderr and "Publish and accept revision 1?" in done.stderr
+    assert site.api.get("tools", tool)["published"] == number
+
+
 def test_every_way_to_publish_awaits_acceptance(site, builder):
     def admins_auto_tool():
         tool = site.publish("echo old", risk="low")
@@ -233,7 +274,7 @@ def test_an_offline_key_accepts_nothing(tmp_path):
         builder = site.add_person("builder")
         theirs, admins = (builder.post("tools", definition=definition(risk="low"))["id"] for _ in range(2))
         site.json("tool", "publish", theirs, "--key", keys / "publisher.key", SEALRUN_TOKEN=builder.token)
-        site.json("tool", "publish", admins, "--key", keys / "publisher.key")
+        site.json("tool", "publish", admins, "--revision", 1, "--key", keys / "publisher.key")
         assert [rule(site, theirs), rule(site, admins)] == [RULE, "risk_default"]
 
 
@@ -258,7 +299,7 @@ def test_only_an_admin_lowers_a_published_risk(site, builder):
     assert "only an admin can lower" in builder.get("tools", tool, "review")["blockers"][0]
     refused("Only an admin", builder.request, "DELETE", "tools", tool)
     assert site.api.get("tools", tool)["risk"] == "high"
-    site.api.post("tools", tool, "publish")
+    site.api.post("tools", tool, "publish", revision=2)
     assert site.api.get("tools", tool)["risk"] == "read_only"
 
 
@@ -280,7 +321,8 @@ def test_only_an_admin_undoes_an_admins_disabling(site, builder, how, is_publish
     refused("permanent|only an admin can rename", builder.post, "tools", tool=tool, definition=renamed)
     assert not site.api.get("tools", tool)["enabled"]
 
-    site.api.post("tools", tool, *(("state", "enable") if is_published else ("publish",)))
+    read = {} if is_published else {"revision": site.api.get("tools", tool)["latest"]}
+    site.api.post("tools", tool, *(("state", "enable") if is_published else ("publish",)), **read)
     builder.post("tools", tool, "state", "disable")
     assert builder.post("tools", tool, "state", "enable")["enabled"]
 

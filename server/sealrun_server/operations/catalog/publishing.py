@@ -70,6 +70,7 @@ class Readiness(BaseModel):
         description="The builders whose work you, as an admin, would accept by publishing it"
     )
     accepted: int = Field(description="The last revision that an admin accepted, or 0")
+    warnings: list[str] = Field(description="Those of `dependents` that let it run more freely than now")
     dependents: list[str]
     seen: dict[str, Any] = Field(
         description="To send with the publication, so that it is of what was reviewed"
@@ -83,7 +84,10 @@ class Reviewed(Input):
 class Publish(Reviewed, Change):
     notes: Note | None = None
     publication: dict[str, Any] | None = Field(None, description="A DSSE envelope signed with an offline key")
-    accept: bool = Field(True, description="With false, it is refused if it would accept a builder's work")
+    accept: bool = Field(
+        True,
+        description="With false, or without `revision`, it is refused if it would accept a builder's work",
+    )
 
 
 class Justification(Change):
@@ -254,7 +258,7 @@ def _publish(
         raise Forbidden(" ".join([f"You may not publish {tool.id}.", *reserved]))
     if ready.blockers:
         raise Blocked("\n- ".join([f"{tool.id} cannot be published yet:", *ready.blockers]))
-    if ready.accepts_work_of and not publish.accept:
+    if ready.accepts_work_of and not (publish.accept and publish.revision):
         raise NeedsConfirmation(
             f"It was not published. {_would_accept(tool, ready.accepts_work_of)} "
             f"Then run `sealrun tool publish {tool.id} --revision {tool.latest}`."
@@ -310,8 +314,10 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
     auto_ends = _has_auto(tx, tool) and _why_auto_ends(tx, principal, tool, revision)
     authors = acceptance.authors_since_acceptance(tx, tool) if principal.holds(PersonRole.ADMIN) else []
     builders = [each.name for each in authors if PersonRole.ADMIN not in each.roles]
+    warnings = _loosenings(tx, tool, revision, keeps_auto=bool(builders) and not auto_ends)
     effects = [
         _would_accept(tool, builders) if builders else None,
+        *warnings,
         waits and f"Every run asks for approval until an admin accepts this revision, because {waits}.",
         auto_ends and f"Its `auto` policies end with this publication, because {auto_ends}.",
     ]
@@ -328,8 +334,24 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         needs_acceptance=bool(waits),
         accepts_work_of=builders,
         accepted=tool.accepted or 0,
+        warnings=warnings,
         dependents=[*(each for each in effects if each), *flow_advice(tx, revision), *_dependents(tx, tool)],
     )
+
+
+def _loosenings(tx: Transaction, tool: Record, revision: Revision, *, keeps_auto: bool) -> list[str]:
+    risk = revision.assumed_risk
+    old_risk = outline(tx, tool.published_digest).assumed_risk if tool.published else risk
+    disabled = "An admin disabled it" if tool.disabled_by_admin else tool.published and "It was disabled"
+    lines = [
+        not tool.enabled and disabled and f"{disabled}, and a publication enables it again.",
+        old_risk.exceeds(risk) and f"This revision lowers the risk from {old_risk} to {risk}.",
+        keeps_auto
+        and risk is not Risk.HIGH
+        and _has_auto(tx, tool)
+        and "Its `auto` policies stay, so this revision can run without anyone's approval.",
+    ]
+    return [line for line in lines if line]
 
 
 def _would_accept(tool: Record, builders: list[str]) -> str:
@@ -376,7 +398,6 @@ def _dependents(tx: Transaction, tool: Record) -> list[str]:
     rules = tx.scalar(counted.select_from(allow_rules).where(*in_force))
     policies = select(clients.c.name, client_policies.c.policy).join_from(client_policies, clients)
     of_clients = tx.all(policies.where(client_policies.c.tool_id == tool.id, clients.c.revoked_at.is_(None)))
-    pinning = flows_using(tx, tool.id) if tool.published_digest not in (None, tool.latest_digest) else []
     is_current = secret_bindings.c.tool_id == tool.id, secret_bindings.c.revision == tool.published
     bound = tool.published != tool.latest and tx.first(select(secret_bindings).where(*is_current))
     notes = [
@@ -384,10 +405,19 @@ def _dependents(tx: Transaction, tool: Record) -> list[str]:
         waiting and f"Runs that have not started, which a new revision cancels: {waiting}.",
         rules and f"Always-allow rules, which a publication ends: {rules}.",
         bound and "Stored secrets are bound to the published revision. An admin must bind a new one again.",
-        *(f"The flow {flow} calls it, and is blocked until it is published again." for flow in pinning),
+        *(_effect_on_flow(tx, tool, flow_id) for flow_id in flows_using(tx, tool.id)),
         *(f"Client {row.name} has its own policy for it: {row.policy}." for row in of_clients),
     ]
     return [note for note in notes if note]
+
+
+def _effect_on_flow(tx: Transaction, tool: Record, flow_id: str) -> str:
+    flow = catalog.find_tool(tx, flow_id)
+    body = outline(tx, flow.published_digest).body if flow.published else None
+    pins = body.pins.tools if isinstance(body, Flow) and body.pins else {}
+    if pins.get(tool.id, tool.latest_digest) == tool.latest_digest:
+        return f"The flow {flow_id} calls it."
+    return f"The flow {flow_id} calls it, and is blocked until it is published again."
 
 
 def _basis(tool: Record) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from sealrun_server.doors.cli.values import is_folder
 from sealrun_server.home.key_files import read_key
 from sealrun_shared import limits
 from sealrun_shared.envelope import seal
-from sealrun_shared.errors import Conflict
+from sealrun_shared.errors import Conflict, Invalid
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.tool import Flow, Pins, digest_of, encode_revision
 from sealrun_shared.trust import Publication
@@ -41,13 +41,33 @@ def publish_target(
     saved = api().post("tools", definition=local) if local else None
     tool_id = saved["id"] if saved else target
     expected = reviewed or (saved and saved["revision"])
+    read = {"revision": reviewed} if reviewed else _read_builders_work(tool_id, expected)
+    expected, seen = read.get("revision", expected), read.get("seen", {})
     if risk_reason:
-        expected = api().put("tools", tool_id, "risk-reason", reason=risk_reason, revision=expected)[
-            "revision"
-        ]
+        given = api().put("tools", tool_id, "risk-reason", reason=risk_reason, revision=expected, seen=seen)
+        expected = given["revision"]
     if key is None:
-        return api().post("tools", tool_id, "publish", revision=expected, notes=notes)
-    return publish_signed(tool_id, key, notes, expected, local=local, asks=asks)
+        return api().post(
+            "tools", tool_id, "publish", revision=expected, notes=notes, seen=seen, accept=bool(read)
+        )
+    return publish_signed(tool_id, key, notes, expected, local=local, asks=asks, accept=bool(read), seen=seen)
+
+
+def _read_builders_work(tool_id: str, expected: int | None) -> dict[str, Any]:
+    """The revision that an admin has read and agreed to. Empty if publishing would accept nobody's work."""
+    ready = api().get("tools", tool_id, "review")
+    number, accepted = ready["revision"], ready["accepted"]
+    # The server refuses a folder that someone has saved over.
+    if not ready["accepts_work_of"] or expected not in (None, number):
+        return {}
+    changes = api().get("tools", tool_id, "diff", old=accepted, new=number)["diff"]
+    since = f"Changes since revision {accepted}:" if accepted else "None was accepted before:"
+    findings = dict.fromkeys([*ready["blockers"], *ready["concerns"], *ready["unchecked"]])
+    say("\n".join([since, changes or "No difference.", "", *findings, *ready["dependents"]]), err=True)
+    if not sys.stdin.isatty():
+        raise Invalid(f"Nothing was published. To accept what is shown above, add --revision {number}.")
+    typer.confirm(f"Publish and accept revision {number}?", abort=True, err=True)
+    return {"revision": number, "seen": ready["seen"]}
 
 
 def publish_signed(
@@ -58,7 +78,8 @@ def publish_signed(
     *,
     local: Any = None,
     asks: bool,
-    accept: bool = True,
+    accept: bool,
+    seen: dict[str, Any] | None = None,
 ) -> Any:
     if tool_id.lower().startswith("flow.") and not local:
         expected = api().post("tools", tool_id, "pins", revision=expected)
@@ -84,7 +105,7 @@ def publish_signed(
     statement = Publication(revision.id, digest_of(encode_revision(revision)), max(now, tool["next_stamp"]))
     publication = msgspec.to_builtins(seal(statement, key))
     # The question may have waited long, and publishing would undo a disabling.
-    shown = {"revision": expected or tool["latest"], "seen": {"enabled": tool["enabled"]}}
+    shown = {"revision": expected or tool["latest"], "seen": seen or {"enabled": tool["enabled"]}}
     return api().post(
         "tools", tool_id, "publish", **shown, notes=notes, publication=publication, accept=accept
     )

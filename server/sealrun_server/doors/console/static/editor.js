@@ -255,7 +255,10 @@ async function openPublishing() {
 
 async function publish({ elements, dataset }) {
   const notes = elements.notes.value || null;
-  const { revision } = await api("POST", `/tools/${path}/publish`, { ...JSON.parse(dataset.reviewed), notes });
+  const reviewed = JSON.parse(dataset.reviewed);
+  // The dialog is newer than the page behind it, which may still show a tool as enabled that no longer is.
+  reviewed.seen.enabled ||= "enabled" in byId("governance").dataset;
+  const { revision } = await api("POST", `/tools/${path}/publish`, { ...reviewed, notes });
   if (elements.ai_access?.checked) {
     await api("PUT", `/tools/${path}/ai-access`, { on: true, revision }).catch((error) => {
       throw new Error(`It is published, but AI access is still off. ${error.message}`);
