@@ -19,6 +19,7 @@ from sealrun_shared.keys import SigningKey
 from sealrun_shared.trust import KeyRole, Trust, TrustDocument, TrustedKey
 from tests.server.test_restore import back_up, carried, restore
 from tests.support.installation import Device, definition, running_installation, unique
+from tests.support.oauth import console_of
 from tests.support.postgres import needs_postgres
 from tests.support.processes import wait_until
 from tests.support.proxy import Proxy
@@ -215,7 +216,9 @@ def test_a_revocation_in_a_backup_outlasts_a_recovery_that_never_saw_it(own_site
     restore(site, "tuesday")
 
     assert stolen in keys(site, "withdrawn")
+    assert "sealrun keys recover" in console_of(site, site.api).get("/").text
     assert stolen in site.json("keys", "recover")["removed"]
+    assert stolen in keys(site, "revoked")
     site.api.post("tools", tool, "publish")
     assert run(site, tool, site.add_device())["status"] == "succeeded"
 

@@ -22,7 +22,9 @@ from sealrun_shared.keys import SigningKey
 from sealrun_shared.messages import Order
 from sealrun_shared.tool import digest_of, encode_revision
 from sealrun_shared.trust import KeyRole, Publication, TrustDocument, TrustedKey
+from tests.support.http_api import http_api, publish_http
 from tests.support.installation import Device, definition, running_installation
+from tests.support.oauth import console_of
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.posix
@@ -288,3 +290,33 @@ def test_a_recovery_signs_no_key_that_the_root_did_not_last_vouch_for(hostile):
     assert not set(signed.keys) & set(smuggled)
     with pytest.raises(Untrusted, match="hiding a revocation"):
         key_signing.recover(hostile.root_file)
+
+
+def test_tools_whose_key_was_revoked_are_published_again_together(own_site):
+    site = own_site
+    [stolen] = [key["id"] for key in site.api.get("keys") if key["role"] == "publisher"]
+    with http_api() as api:
+        connector = api.connect(site)
+        own, remote = site.publish(), publish_http(site, connector)
+    install = ("library", "install", "--platform", "linux")
+    builtins = [each["id"] for each in site.json(*install)]
+    site.api.post("keys")
+    assert "--again" in site.cli("keys", "revoke", stolen).stdout
+
+    def enabled():
+        return {each["id"] for each in site.api.get("tools") if each["enabled"]}
+
+    def in_review():
+        page = console_of(site, site.api).get("/tools/review").text
+        return {tool for tool in (own, remote, *builtins) if f'"{tool}"' in page}
+
+    assert {each["state"] for each in site.json(*install)} == {"key withdrawn"}
+    assert (enabled(), in_review()) == (set(), {own, remote, *builtins})
+
+    site.json(*install, "--again")
+    assert "Published 1 of 1" in site.cli("connector", "publish", connector).stdout
+    assert (enabled(), in_review()) == ({remote, *builtins}, {own})
+
+    site.api.post("tools", builtins[0], "state", "disable")
+    site.json(*install, "--again")
+    assert builtins[0] not in enabled() | in_review()

@@ -138,6 +138,10 @@ def check_carries_on(site, release):
     device = check_whole(site, release)
     site.api.post("approvals", release.waiting, "approve")
     assert site.finished(release.waiting)["output"] == "approved"
+    asked = site.api.get("approvals", release.waiting_with_password)
+    assert asked["arguments"] == {"account": {"password": "(hidden)"}}
+    with pytest.raises(SealrunError, match=r"can no longer run, because .*connector"):
+        site.api.post("approvals", release.waiting_with_password, "approve")
     assert works(site, release.grant)
     assert works(site, App(site, client_id=release.app).refresh(release.grant).raise_for_status().json())
     site.json("keys", "rotate", "dispatch")

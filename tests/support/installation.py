@@ -27,8 +27,7 @@ PLATFORM = {"linux": "linux", "darwin": "macos", "win32": "windows"}[sys.platfor
 # The role that a device agent started by this account can run with no further set-up.
 OWN_ROLE = "administrator" if IS_ROOT else "user"
 
-# Names that an earlier release's copy of this file made start at 1.
-_numbers = itertools.count(1000)
+_numbers = itertools.count(1)
 
 
 def unique(prefix):

@@ -94,6 +94,18 @@ def add_others_tools(site, device):
     return tools
 
 
+def ask_with_password(site):
+    parameters = [{"name": "account", "type": "object"}]
+    tool = publish_http(site, "desk", method="POST", parameters=parameters, body="{{input.account}}")
+    site.api.put("tools", tool, "approval", policy="confirm")
+    site.api.put("tools", tool, "ai-access", on=True)
+    call = {"name": "run_tool", "arguments": {"tool": tool, "arguments": {"account": {"password": "inside"}}}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    accept = {"Accept": "application/json, text/event-stream"}
+    answer = site.http(site.add_client("caller")).post("/mcp", json=request, headers=accept)
+    return answer.json()["result"]["structuredContent"]["run_id"]
+
+
 def primary_keys(site):
     with engine.opened(Home(site.folder).database_url) as connection:
         return {
@@ -119,6 +131,7 @@ def main(root, *, proxy, api_url, passphrase, **settings):
         ]
         assert [each["status"] for each in held["runs"]] == ["succeeded"] * 2, held["runs"]
         held["waiting"] = site.submit(tools["asks"], device)["run_id"]
+        held["waiting_with_password"] = ask_with_password(site)
         held["keys"] = site.api.get("keys")
         device.stop()
         device.wait_online(False)

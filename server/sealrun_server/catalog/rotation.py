@@ -47,6 +47,12 @@ def valid_publications(tx: Transaction, trust: Trust) -> list[Envelope]:
     return [found for tool in tx.all(_PUBLISHED) if (found := valid_publication(tx, tool, trust))]
 
 
+def unsigned_tools(tx: Transaction) -> set[str]:
+    """The ids of the tools that lost their signature with its key, and must be published again."""
+    trust, disabled = current_trust(tx), tx.all(_PUBLISHED.where(~tools.c.enabled, ~tools.c.archived))
+    return {tool.id for tool in disabled if not valid_publication(tx, tool, trust)}
+
+
 def adopt(
     tx: Transaction, envelope: Envelope, signatures: Mapping[str, Signature], new_key: SigningKey | None
 ) -> Change:

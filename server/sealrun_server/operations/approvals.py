@@ -32,6 +32,7 @@ from sealrun_server.runs.confirmers import Confirmer
 from sealrun_server.runs.lineage import Lineage, waiting_steps
 from sealrun_server.runs.outcome import Page, approval_url
 from sealrun_server.runs.proofs import Proofs
+from sealrun_server.runs.recheck import Recheck
 from sealrun_server.runs.records import executions_of, run_or_none
 from sealrun_server.runs.rules import add_rule, may_become_rule
 from sealrun_server.runs.sight import Sight
@@ -170,6 +171,11 @@ def approve(tx: Transaction, principal: Principal, run_id: str, approval: Approv
         purpose = _approving(run, waiting, approval)
         passkey = passkeys.check_assertion(tx, principal.person_id, purpose, approval.passkey)
         log.record(tx, principal, "passkey.used", tool=run.tool, run_id=run.id, passkey_id=passkey.id)
+    recheck = Recheck(tx, waiting)
+    if all(objections := [recheck.objection(each) for each in waiting]):
+        raise Conflict(
+            f"This request can no longer run, because {objections[0]}. Reject it, or mend that first."
+        )
     approvals.approve(tx, principal, run, waiting, approval.reason)
     if approval.always_seconds:
         add_rule(tx, principal, run, waiting, approval.always_seconds)

@@ -13,6 +13,7 @@ from sealrun_server.audit import log
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.importing import merging
+from sealrun_server.catalog.rotation import unsigned_tools
 from sealrun_server.connectors import register, syncing
 from sealrun_server.operations.base import Caller, Input, operation
 from sealrun_server.operations.catalog.authoring import store_revision
@@ -50,6 +51,7 @@ class ConnectorTool(BaseModel):
     id: str
     latest: int
     published: int | None
+    waiting: bool = Field(description="Its latest revision is unpublished, or its key was withdrawn")
     risk: Risk | None
     outdated: bool = Field(description="It was gone or skipped at the last sync")
 
@@ -77,7 +79,7 @@ async def sync_connector(caller: Caller, name: str, given: Sync) -> SyncReport:
 def list_connector_tools(tx: Transaction, _: Principal, name: str) -> list[ConnectorTool]:
     connector = register.find_connector(tx, name)
     ids, known = register.tools_by_connector(tx)[connector.name], syncing.synced_tools(tx, connector.name)
-    outdated = {known.get(origin) for origin in connector.outdated}
+    outdated, unsigned = {known.get(origin) for origin in connector.outdated}, unsigned_tools(tx)
     found = (
         row for some in chunks(ids, AT_ONCE) for row in tx.all(select(tools).where(tools.c.id.in_(some)))
     )
@@ -86,6 +88,7 @@ def list_connector_tools(tx: Transaction, _: Principal, name: str) -> list[Conne
             id=row.id,
             latest=row.latest,
             published=row.published,
+            waiting=row.published != row.latest or row.id in unsigned,
             risk=outline(tx, row.latest_digest).risk,
             outdated=row.id in outdated,
         )

@@ -23,9 +23,7 @@ def stored_columns(
     secrecy: Mapping[str, Secrecy],
     reason: str | None,
 ) -> dict[str, Any]:
-    shown = {
-        name: _shown(each, secrecy[name]) if name in secrecy else each for name, each in arguments.items()
-    }
+    shown = without_secrets(arguments, secrecy)
     secrets = {name: each for name, each in arguments.items() if each != shown[name]}
     # A model may well repeat a password while it explains itself.
     if reason and secrets:
@@ -37,6 +35,12 @@ def stored_columns(
         "arguments": shown,
         "secrets": tx.home.vault.encrypt(run_id, msgspec.json.encode(secrets)) if secrets else None,
         "reason": reason,
+    }
+
+
+def without_secrets(arguments: Mapping[str, Any], secrecy: Mapping[str, Secrecy]) -> dict[str, Any]:
+    return {
+        name: _shown(each, secrecy[name]) if name in secrecy else each for name, each in arguments.items()
     }
 
 

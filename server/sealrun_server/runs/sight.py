@@ -18,6 +18,8 @@ from sealrun_server.runs.confirmers import Confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.policy import Policy
+from sealrun_server.runs.secrecy import secrecy_of
+from sealrun_server.runs.secrets import without_secrets
 from sealrun_server.store.tables import publications, tools
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.arguments import with_defaults
@@ -102,7 +104,9 @@ class Sight:
 
     def values(self, run: Record, revision: Revision) -> dict[str, Any]:
         """All that the tool gets."""
-        return with_defaults(self.shown(revision).parameters, self.arguments(run))
+        # Release 0.1.0 stored the secrets inside an argument as they came.
+        arguments = without_secrets(self.arguments(run), secrecy_of(self._tx, [revision]))
+        return with_defaults(self.shown(revision).parameters, arguments)
 
     def _whole(self, tool: Record, number: int) -> Revision:
         if not self.sees_all and number not in self.numbers(tool):

@@ -109,7 +109,11 @@ def list_devices(
     problems = {each["trust"]["problem"]: each["trust"]["state"] for each in found if not each["revoked"]}
     show(
         found,
-        table(found, columns) if found else "No such devices. To add one, run `sealrun device invite`.",
+        table(found, columns)
+        if found
+        else "No device matches."
+        if query or any(only.values())
+        else "No devices. To add one, run `sealrun device invite`.",
         *(f"\ntrust_{state}: {problem}" for problem, state in problems.items() if problem),
     )
 

@@ -87,7 +87,7 @@ def publish(
     latest = [
         {"id": tool["id"], "revision": tool["latest"]} for tool in chosen.values() if not tool["outdated"]
     ]
-    waiting = [row for row in latest if chosen[row["id"]]["published"] != row["revision"]]
+    waiting = [row for row in latest if chosen[row["id"]]["waiting"]]
     outcomes = (
         _signed_here(waiting, key, notes, asks=not yes)
         if key

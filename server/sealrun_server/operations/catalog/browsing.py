@@ -12,6 +12,7 @@ from sealrun_server.catalog import drafts
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked
+from sealrun_server.catalog.rotation import unsigned_tools
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Name, operation
 from sealrun_server.operations.catalog.tools import ToolSummary, may_open_to_ai, summaries
@@ -108,7 +109,7 @@ def browse(tx: Transaction, principal: Principal, filters: Filters) -> Listing:
         if len(missed) <= 1:
             for facet in missed or FACETS:
                 counts[facet][values[facet]] += 1
-    unpublished = _count_unpublished(tx) if sight.sees_all else 0
+    unpublished = len(_waiting_ids(tx)) if sight.sees_all else 0
     page, pages = _page(filters.page, len(matching), PAGE)
     shown = matching[(page - 1) * PAGE : page * PAGE]
     rows = [Listed(tool, _state(tool), _obstacle(tx, principal, tool), _blocked(tx, tool)) for tool in shown]
@@ -118,18 +119,19 @@ def browse(tx: Transaction, principal: Principal, filters: Filters) -> Listing:
 
 @operation(Permission.BUILD)
 def review_queue(tx: Transaction, _: Principal, paging: Paging) -> ReviewQueue:
-    """The tools whose latest revision is not the published one."""
-    total = _count_unpublished(tx)
+    ids = _waiting_ids(tx)
+    total = len(ids)
     page, pages = _page(paging.page, total, REVIEW_PAGE)
-    waiting = select(*tools.c["latest_digest", "latest", "published", "ai_access"]).where(_UNPUBLISHED)
-    found = tx.all(waiting.order_by(tools.c.id).offset((page - 1) * REVIEW_PAGE).limit(REVIEW_PAGE))
+    waiting = select(*tools.c["latest_digest", "latest", "published", "ai_access"]).order_by(tools.c.id)
+    found = tx.all(waiting.where(tools.c.id.in_(ids[(page - 1) * REVIEW_PAGE : page * REVIEW_PAGE])))
     rows = [Unpublished(outline(tx, digest), *rest) for digest, *rest in found]
     can_sign = tx.home.held_key(KeyRole.PUBLISHER, current_trust(tx)) is not None
     return ReviewQueue(rows, total, page, pages, can_sign)
 
 
-def _count_unpublished(tx: Transaction) -> int:
-    return int(tx.scalar(select(func.count()).select_from(tools).where(_UNPUBLISHED)))
+def _waiting_ids(tx: Transaction) -> list[str]:
+    """The tools whose latest revision is not the published one, or whose key was withdrawn."""
+    return sorted({row.id for row in tx.all(select(tools.c.id).where(_UNPUBLISHED))} | unsigned_tools(tx))
 
 
 def _page(wanted: int, count: int, size: int) -> tuple[int, int]:

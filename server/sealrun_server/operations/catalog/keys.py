@@ -86,7 +86,7 @@ class KeyChange(BaseModel):
 def list_keys(tx: Transaction, _: Principal) -> list[Key]:
     found: dict[TrustedKey, Key] = {}
     before: set[TrustedKey] = set()
-    recovery = trust_chain.recovery(tx)
+    recovery, last = trust_chain.recovery(tx), 0
     for trust in recovery.chain:
         version, listed = trust.document.version, set(trust.document.keys)
         for key in trust.document.keys:
@@ -96,9 +96,10 @@ def list_keys(tx: Transaction, _: Principal) -> list[Key]:
                     id=key_id(key.public), role=key.role, status="current", on_server=held, added_in=version
                 )
         for key in before - listed:
-            is_rotated = any(new.role is key.role for new in listed - before)
+            # A recovery leaps over versions, and signs nothing again.
+            is_rotated = version == last + 1 and any(new.role is key.role for new in listed - before)
             found[key].status, found[key].removed_in = "rotated" if is_rotated else "revoked", version
-        before = listed
+        before, last = listed, version
     for key in recovery.withdrawn:
         found[key].status = "withdrawn"
     return list(found.values())

@@ -12,6 +12,7 @@ from sealrun_server.audit import log
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.builtins import library_edition, read_library
 from sealrun_server.catalog.contents import outline
+from sealrun_server.catalog.rotation import unsigned_tools
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Caller, Input, operation, require
 from sealrun_server.runs.sight import Sight
@@ -32,15 +33,16 @@ class Installation(Input):
     publications: dict[str, dict[str, Any]] = Field(
         {}, description="DSSE envelopes signed with an offline key, by tool id"
     )
+    again: bool = Field(False, description="Also publish those whose key was withdrawn, which enables them")
 
 
 class LibraryTool(BaseModel):
     id: str
     summary: str
     risk: Risk | None
-    state: Literal["not installed", "installed", "current", "upgrade waiting", "archived"] = Field(
-        description="`installed` means by this very call"
-    )
+    state: Literal[
+        "not installed", "installed", "current", "upgrade waiting", "key withdrawn", "archived"
+    ] = Field(description="`installed` means by this very call")
 
 
 async def list_library(caller: Caller) -> list[LibraryTool]:
@@ -52,7 +54,7 @@ async def install_library(caller: Caller, given: Installation) -> list[LibraryTo
     await require(caller, Permission.ADMINISTER, "install_library")
     library = await asyncio.to_thread(read_library, set(given.platforms))
     signed = {tool: messages.convert(each, Envelope) for tool, each in given.publications.items()}
-    return await _install_library(caller, library, signed)
+    return await _install_library(caller, library, signed, again=given.again)
 
 
 async def offer_upgrades(database: Database) -> None:
@@ -84,22 +86,30 @@ def note_edition(tx: Transaction, edition: str) -> None:
 
 
 def install(
-    tx: Transaction, principal: Principal, library: Sequence[Revision], signed: Mapping[str, Envelope]
+    tx: Transaction,
+    principal: Principal,
+    library: Sequence[Revision],
+    signed: Mapping[str, Envelope],
+    *,
+    again: bool = False,
 ) -> list[LibraryTool]:
-    """Publishes only what was never published here, so that no upgrade goes live unseen."""
+    """Publishes only what is new here, or `again` what is unchanged, so that no upgrade goes live unseen."""
     if not signed and tx.home.held_key(KeyRole.PUBLISHER, current_trust(tx)) is None:
         raise Conflict("This server holds no publisher key. Install with `--key PATH/publisher.key`.")
-    states = []
+    states, unsigned = [], unsigned_tools(tx)
     for revision in library:
         _store(tx, principal, principal.person_id, catalog.tool_or_none(tx, revision.id), revision)
         tool = catalog.find_tool(tx, revision.id)
-        is_new = not tool.published and not tool.archived
+        is_unchanged = tool.published_digest == tool.latest_digest
+        is_new = not tool.archived and (
+            not tool.published or (again and is_unchanged and tool.id in unsigned)
+        )
         if is_new:
             catalog.publish_latest(tx, tool, signed.get(tool.id), principal.person_id, _NOTES, by_admin=True)
             log.record(
                 tx, principal, "tool.published", tool=tool.id, revision=tool.latest, digest=tool.latest_digest
             )
-        states.append(_state(revision, tool, is_new=is_new))
+        states.append(_state(revision, tool, unsigned, is_new=is_new))
     return states
 
 
@@ -110,7 +120,8 @@ _install_library = operation(Permission.ADMINISTER, writes=True)(install)
 def _list(tx: Transaction, principal: Principal, library: Sequence[Revision]) -> list[LibraryTool]:
     sight, installed = Sight(tx, principal), [(each, catalog.tool_or_none(tx, each.id)) for each in library]
     if sight.sees_all:
-        return [_state(revision, tool) for revision, tool in installed]
+        unsigned = unsigned_tools(tx)
+        return [_state(revision, tool, unsigned) for revision, tool in installed]
     return [
         _current(outline(tx, tool.published_digest)) for _, tool in installed if tool and sight.sees(tool)
     ]
@@ -130,7 +141,9 @@ def _current(revision: Revision) -> LibraryTool:
     return LibraryTool(id=revision.id, summary=revision.guidance.summary, risk=revision.risk, state="current")
 
 
-def _state(revision: Revision, tool: Record | None, *, is_new: bool = False) -> LibraryTool:
+def _state(
+    revision: Revision, tool: Record | None, unsigned: set[str], *, is_new: bool = False
+) -> LibraryTool:
     listed = _current(revision)
     if tool is None:
         listed.state = "not installed"
@@ -140,4 +153,6 @@ def _state(revision: Revision, tool: Record | None, *, is_new: bool = False) -> 
         listed.state = "installed"
     elif tool.published != tool.latest:
         listed.state = "upgrade waiting"
+    elif tool.id in unsigned:
+        listed.state = "key withdrawn"
     return listed

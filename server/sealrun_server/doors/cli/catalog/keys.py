@@ -94,8 +94,15 @@ def recover(
 
 
 def _disabled(change: dict[str, Any]) -> str | None:
-    heading = "\nDisabled until you review them and run `sealrun tool publish`:"
-    return "\n  ".join([heading, *change["publish_again"]]) if change["publish_again"] else None
+    if not change["publish_again"]:
+        return None
+    listed = "\n  ".join(
+        ["\nDisabled until you review them and publish them again:", *change["publish_again"]]
+    )
+    return (
+        f"{listed}\n\nThe console's Review and publish page takes them all. Here, use "
+        "`sealrun library install --again`, `sealrun connector publish NAME` and `sealrun tool publish ID`."
+    )
 
 
 def _report(change: dict[str, Any], out: Path | None = None) -> None:

@@ -29,6 +29,9 @@ def install(
         list[str] | None, typer.Option(help="Only for this one; by default, all three.")
     ] = None,
     key: Annotated[Path | None, typer.Option(help="Sign here, with this offline publisher key.")] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also publish and enable those whose key was withdrawn.")
+    ] = False,
 ) -> None:
     """Publish the built-in tools under your own key. AI access stays off."""
     options: dict[str, Any] = {"platforms": [each.lower() for each in platform]} if platform else {}
@@ -39,7 +42,7 @@ def install(
         from sealrun_server.home.key_files import read_key
 
         options["publications"] = msgspec.to_builtins(sign_library(read_library(), read_key(key)))
-    installed = api().post("library", "install", **options)
+    installed = api().post("library", "install", again=again, **options)
     counts = Counter(tool["state"] for tool in installed)
     show(
         installed,
@@ -47,5 +50,8 @@ def install(
         OPEN_TO_AI if counts["installed"] else None,
         "Review upgrades in the console, or with `sealrun tool diff ID`, then publish them."
         if counts["upgrade waiting"]
+        else None,
+        "Those whose key was withdrawn stay disabled. To publish them all, run `sealrun library install --again`."
+        if counts["key withdrawn"]
         else None,
     )
