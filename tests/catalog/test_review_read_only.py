@@ -316,6 +316,10 @@ UNKNOWN = {
     POWERSHELL: r"""
     sc query a
     wget --mirror https://example.com
+    Get-CimInstance -Query "select Name from Win32_Product where Name = '$text'" → Win32_Product
+    $class = 'Win32_Product'; Get-WmiObject $class → Win32_Product
+    $block = (Get-Command a.ps1).ScriptBlock; 1 | Where-Object $block → ScriptBlock
+    1 | Sort-Object ${function:mkdir} → function:mkdir
     """,
 }
 

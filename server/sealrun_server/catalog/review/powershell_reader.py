@@ -29,6 +29,9 @@ _SESSION_SETTING = re.compile(
 # The first gives arguments to other commands. Through the second, a script reaches any variable or command.
 _POWERFUL_VARIABLES = ("psdefaultparametervalues", "executioncontext")
 _NETWORK = re.compile(r"invoke-(webrequest|restmethod)|test-((net)?connection|wsman)|resolve-dnsname")
+_NAMING = ("StringConstantExpression", "ExpandableStringExpression", "VariableExpression")
+# Listing Win32_Product makes Windows repair MSI packages. Another command's block runs wherever a filter may stand.
+_ACTS_WHEN_READ = re.compile(r"(?i)\bwin32_product\b|^\W*(scriptblock\W*$|function:(?!\s))")
 _EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
 _SENDS_BLOCKS = ("invoke-command", "icm", "start-job")
 _RUNS_BLOCKS = ("foreach-object", "foreach", "%", "where-object", "where", "?")
@@ -64,6 +67,9 @@ class _Reader:
     def read(self, nodes: list[Node]) -> None:
         self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
         self.elsewhere = _run_elsewhere(nodes)
+        for node in nodes:
+            if node.kind in _NAMING and _ACTS_WHEN_READ.search(node.written):
+                self.found.doubt(node.written, node.line)
         self._blocks(nodes[0])
         while self.bodies:
             self._enter(next(iter(self.bodies)))
