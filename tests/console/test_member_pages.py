@@ -38,7 +38,9 @@ async def test_a_member_sees_their_own_tools_and_runs(site, device, open_as):
     for person in (site.api, site.api, member):
         run = person.post("runs", tool=tool, device=device.name, request_id=unique("r"))
         assert run["status"] == "succeeded"
-    for person, tools, runs in ((page, 2, 1), (await open_as(site.api), 3, 3)):
+    # A flow is one run, as in the list of runs.
+    assert member.post("runs", tool=flow, device=device.name)["status"] == "succeeded"
+    for person, tools, runs in ((page, 2, 2), (await open_as(site.api), 3, 4)):
         await person.goto("/")
         await expect(person.get_by_role("link", name=f"of {tools} enabled tools")).to_be_visible()
         await expect(person.get_by_role("heading", name=f"Successful runs {runs} in")).to_be_visible()

@@ -1,6 +1,7 @@
 """A page that was left open undoes nothing that was done elsewhere meanwhile."""
 
 import re
+from unittest.mock import ANY
 
 import pytest
 from playwright.async_api import expect
@@ -305,7 +306,7 @@ async def test_a_groups_members_and_scope(site, page):
     await form.get_by_label("Add people").fill(joiner.name)
     await button(form, "Save the group").click()
     await saved(page)
-    assert narrowed | {"members": [joiner.name]} in site.api.get("groups")
+    assert narrowed | {"members": [joiner.name], "note": ANY} in site.api.get("groups")
 
     narrowed = site.api.patch("groups", name, scope={"max_risk": "read_only"})
     form = await card(page, name)
@@ -371,4 +372,79 @@ def test_every_form_that_replaces_a_value_says_what_it_saw():
         if re.search(r'data-api="(PATCH |PUT (?!//)|\{\{ change)', form)
     ]
     assert len(forms) > 10
-    assert [form for form in forms if ".seen(" not in form and '"revision"' not in form] == []
+    assert [form for form in forms if "seen" not in form] == []
+
+
+def test_every_action_on_a_name_that_can_be_reused_says_which_record_it_saw():
+    """People are never removed, and the other paths hold ids that are made once."""
+    actions = [
+        action
+        for template in STATIC.with_name("templates").iterdir()
+        for action in re.findall(r"<form [^>]*>|\.action\(.*?\) \}\}", template.read_text(), re.DOTALL)
+        if re.search(
+            r'\bpath\b|/(tools|devices|clients|groups|connectors|token-providers|oauth-apps|secrets)/(\{\{|" ~)',
+            action,
+        )
+    ]
+    assert len(actions) > 25
+    assert [
+        each for each in actions if not re.search(r'seen.*"(id|created_at|digest)"', each, re.DOTALL)
+    ] == []
+
+
+async def test_nothing_is_removed_that_took_the_name_of_what_the_page_shows(site, page):
+    page.on("dialog", lambda question: question.accept())
+    name = unique("again")
+
+    async def refused(within, label):
+        await button(within, label).click()
+        form = page.locator("form").filter(has=button(page, label))
+        await expect(form.get_by_role("alert")).to_contain_text("another of that name")
+
+    enrolled_device(site, name=name, invite={"tags": ["lab"]})
+    await page.goto(f"/devices/{name}")
+    enrolled_device(site, name=name, invite={"replaces": name})
+    await refused(page, "Remove lab")
+    await refused(page, "Revoke this device")
+    assert not site.api.get("devices", name)["revoked"]
+
+    site.add_client(name)
+    await page.goto(f"/clients/{name}")
+    site.api.post("clients", name, "revoke")
+    site.add_client(name)
+    await refused(page, "Revoke")
+
+    for address, kind, label, fields in (
+        ("/people", "groups", "Delete the group", {}),
+        ("/connectors", "connectors", "Remove the connector", {"base_url": "https://a.example"}),
+        (
+            "/connectors",
+            "token-providers",
+            "Remove the provider",
+            {"urls": ["https://a.example"], "secret": "a-token-value"},
+        ),
+    ):
+        site.api.post(kind, name=name, **fields)
+        await page.goto(address)
+        site.api.request("DELETE", kind, name)
+        site.api.post(kind, name=name, **fields)
+        await refused(await card(page, name), label)
+        site.api.request("DELETE", kind, name)
+
+
+@pytest.mark.parametrize("label", ["Disable", "Turn AI access on", "Set the policy"])
+async def test_nothing_is_done_to_a_later_tool_of_the_same_id(site, page, label):
+    page.on("dialog", lambda question: question.accept())
+    tool, is_bulk = site.publish(ai_access=False), label.startswith("Turn")
+    await page.goto(f"/tools?q={tool}" if is_bulk else f"/tools/{tool}")
+    site.api.post("tools", tool, "state", "disable")
+    swap(site, tool)
+    site.api.post("tools", tool, "publish")
+    before = site.api.get("tools", tool)
+    if is_bulk:
+        await page.locator(f'tr[data-id="{tool}"] .select').check()
+    else:
+        await page.get_by_label("Approval policy").select_option("deny")
+    await button(page, label).click()
+    await expect(page.get_by_role("main")).to_contain_text("another of that name")
+    assert site.api.get("tools", tool) == before | {"next_stamp": ANY}

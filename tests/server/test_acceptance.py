@@ -233,6 +233,17 @@ def test_at_a_terminal_publishing_a_builders_work_asks(site, builder, answer, nu
     assert site.api.get("tools", tool)["published"] == number
 
 
+def test_what_is_said_of_acceptance_stays_true(site, builder):
+    tool = publish(builder, risk="low")
+    assert "auto once an admin accepts revision 1" in site.cli("tool", "approval", tool, "auto").stdout
+    run_id = ask(site.api, tool, enrolled_device(site))
+    accept(site, tool)
+    assert "once an admin" not in site.cli("tool", "show", tool).stdout
+    assert site.api.get("approvals", run_id)["asks_because"].endswith(
+        "had accepted it when this was requested"
+    )
+
+
 def test_every_way_to_publish_awaits_acceptance(site, builder):
     def admins_auto_tool():
         tool = site.publish("echo old", risk="low")

@@ -72,6 +72,32 @@ def test_one_scope_must_cover_both_the_tool_and_its_connector(site, api):
     assert api.seen == []
 
 
+def test_a_member_who_is_no_operator_is_told_so(site, api):
+    connector, member = api.connect(site), site.add_person("approver")
+    tool = open_tool(site, connector)
+    options = "--member", member.name, "--connector", connector
+    added = site.cli("group", "add", unique("g"), *options, "--tool", tool, "--tool", "custom.typo*").stdout
+    assert f"gain nothing from the scope: {member.name}." in added and "matches custom.typo* yet" in added
+    remedy = refused(member, tool)
+    assert "is not one" in remedy and "--connector" not in remedy
+    assert follow(site, remedy)["roles"] == ["approver", "operator"]
+    assert member.post("runs", tool=tool)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("scope", "named"),
+    [
+        ({"tools": ["custom.ro"]}, "any flows among those tools"),
+        ({"tools": ["*.Calculator"]}, "calculator, any flows among those tools"),
+        ({"tool_tags": ["disk"]}, "any flows among those tools"),
+        ({"max_risk": "read_only"}, "calculator, datetime, flows"),
+    ],
+)
+def test_a_summary_names_the_servers_tools_that_the_client_may_run(site, scope, named):
+    summary = site.api.post("clients", name=unique("c"), scope=scope)["scope_summary"]
+    assert summary.partition("in the server (")[2].startswith(f"{named})")
+
+
 async def test_an_admins_client_reaches_only_the_connectors_that_it_names(site, api, away):
     name, tool = unique("c"), open_tool(site, api.connect(site))
     async with site.mcp(site.add_client(name, scope={"devices": [away.name]})) as client:
@@ -196,7 +222,7 @@ def test_a_summary_says_all_that_a_scope_allows(site, api, away):
     client = site.json("client", "add", unique("c"), *options)
     assert client["scope_summary"] == (
         f"custom.*, tools tagged disk up to read_only risk: on {away.name}, devices tagged lab, {owner}'s own "
-        f"devices; through the connector {connector}; in the server (calculator, datetime, flows). "
+        f"devices; through the connector {connector}; in the server (any flows among those tools). "
         f"Never more than {owner} may do."
     )
     assert client["scope_summary"] in site.cli("client", "list").stdout

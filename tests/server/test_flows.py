@@ -217,6 +217,10 @@ def test_other_content_blocks_a_flow_until_it_is_published_again(site, device):
     assert run(site, outer, device)["output"] == "old"
     site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo new"})
     assert inner in " ".join(site.api.post("tools", tool, "publish")["dependents"])
+    assert f"{inner} is blocked" in site.cli("tool", "list").stdout
+    assert f"{inner} calls it, and is blocked" in " ".join(
+        site.api.get("tools", tool, "review")["dependents"]
+    )
     for flow in (inner, outer):
         with pytest.raises(SealrunError, match=f"blocked, because.*{tool} published other content"):
             run(site, flow, device)

@@ -257,3 +257,32 @@ async def test_the_rules_of_a_revoked_client_or_device_are_not_listed(site):
     site.api.post("clients", name, "revoke")
     site.add_client(name)
     assert ruled_devices() == set()
+
+
+@pytest.mark.posix
+def test_usage_and_ended_requests_are_only_ones_own(site, device):
+    member, tool = site.add_person(), site.publish(risk="low", approval="auto")
+    site.api.put("devices", device.name, "owner", owner=member.name)
+    ran = [
+        each.post("runs", tool=tool, device=device.name, request_id=unique("r"))
+        for each in (site.api, member)
+    ]
+    site.api.put("tools", tool, "approval", policy="confirm")
+    rejected = [ask(each, tool, device) for each in (site.api, member)]
+    for run_id in rejected:
+        site.api.post("approvals", run_id, "reject")
+
+    for person, counts in ((member, (2, 1, 1)), (site.add_person("builder"), (4, 1, 2))):
+        listed = next(each for each in person.get("tools") if each["id"] == tool)
+        for used in (listed, person.get("tools", tool)):
+            assert (used["calls"], used["success_rate"], used["rejections"]) == counts
+
+    def answer(person, run_id):
+        with pytest.raises(SealrunError) as caught:
+            person.get("approvals", run_id)
+        return caught.value.code
+
+    assert [answer(member, each["run_id"]) for each in ran] == ["not_found", "conflict"]
+    # It was the member's to answer, as the device's owner.
+    assert answer(member, rejected[0]) == "conflict"
+    assert answer(site.add_person(), rejected[0]) == "not_found"

@@ -35,7 +35,21 @@ def person_scopes(tx: Transaction, principal: Principal) -> list[Scope]:
     ]
 
 
-def how_to_grant(tx: Transaction, principal: Principal, connector: str, *, to_client: bool) -> str:
+def why_no_connector(tx: Transaction, principal: Principal, connector: str, *, to_client: bool) -> str:
+    """Completes "because …", with the remedy."""
+    name, theirs = principal.person_name, [] if to_client else groups_of(tx, principal.person_id)
+    if naming := sorted(group.name for group in theirs if connector in group.scope.get("connectors", ())):
+        roles = sorted({*principal.roles, PersonRole.OPERATOR} - {PersonRole.MEMBER})
+        return (
+            f"the group {naming[0]} gives the connector {connector} only to operators, and {name} is not one "
+            f"(it takes the operator role: `{shlex.join(['sealrun', 'person', 'roles', name, *roles])}`)"
+        )
+    whose = "the client's scope" if to_client else f"{name}'s group scopes"
+    remedy = _how_to_grant(tx, principal, connector, to_client=to_client)
+    return f"the connector {connector} is outside {whose} (it takes {remedy})"
+
+
+def _how_to_grant(tx: Transaction, principal: Principal, connector: str, *, to_client: bool) -> str:
     """The command that names a connector. The option replaces the list, so it repeats those already there."""
 
     def command(*words: str, kept: Iterable[str] = ()) -> str:

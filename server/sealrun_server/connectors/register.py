@@ -41,6 +41,8 @@ class Connector(Struct, frozen=True):
     options: dict[str, Any] = {}
     # The origins of its tools that were gone or skipped at the last sync.
     outdated: frozenset[str] = frozenset()
+    # Tells it from an earlier one of the same name. Empty if release 0.1.0 added it.
+    id: str = ""
 
     def __repr__(self) -> str:
         return f"Connector({self.name})"
@@ -62,6 +64,7 @@ class TokenProvider(Struct, frozen=True):
     audience: str = ""
     client_authentication: ClientAuthentication = "basic"
     internal_hosts: tuple[str, ...] = ()
+    id: str = ""
 
     def __repr__(self) -> str:
         return f"TokenProvider({self.name})"

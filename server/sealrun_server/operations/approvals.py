@@ -209,7 +209,11 @@ def _to_answer(tx: Transaction, principal: Principal, run_id: str) -> tuple[Reco
     run = _paused_step(tx, run) or run
     waiting = executions_of(tx, run.id, Status.AWAITING_APPROVAL)
     confirmer, asked = Confirmer(tx, principal), waiting or executions_of(tx, run.id, *Status)
-    if not confirmer.may_answer(run, asked):
+    may_answer = confirmer.may_answer(run, asked)
+    if not waiting and not (may_answer and _may_have_asked(tx, run)):
+        # Only someone who came too late to answer may learn of a run that they cannot see.
+        find_run(tx, principal, run_id)
+    if not may_answer:
         if confirmer.made_unaccepted(run, asked):
             raise Forbidden(
                 "You wrote or published what this would run, and no admin has accepted it yet. "
@@ -218,6 +222,13 @@ def _to_answer(tx: Transaction, principal: Principal, run_id: str) -> tuple[Reco
         raise Forbidden("This request is not yours to answer. `sealrun policy explain` says who confirms it.")
     approvals.check_still_waiting(tx, run, waiting)
     return run, waiting
+
+
+def _may_have_asked(tx: Transaction, run: Record) -> bool:
+    """A flow's id stands for its steps."""
+    family = (runs.c.id == run.id) | (runs.c.parent_id == run.id)
+    answered = select(tables.approvals.c.id).join(runs).where(family)
+    return run.status in (Status.EXPIRED, Status.CANCELLED) or tx.first(answered) is not None
 
 
 def _paused_step(tx: Transaction, run: Record) -> Record | None:

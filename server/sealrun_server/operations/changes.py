@@ -28,15 +28,22 @@ class Change(Input):
         for name in self.seen:
             if name not in now:
                 raise Invalid(f"`seen` cannot hold {quoted(name)}. Give any of {', '.join(now)}.")
-        if "id" in self.seen and self.seen["id"] != now["id"]:
-            news = ["another of that name has taken its place"]
-        else:
-            news = [line for name, old in self.seen.items() for line in _differences(name, old, now[name])]
-        if news:
-            raise ChangedMeanwhile(
-                f"Nothing was saved, because {what} changed after you last looked ({'; '.join(news)}). "
-                "Reload, and make your change again."
-            )
+        self.check_same(what, current)
+        if news := [line for name, old in self.seen.items() for line in _differences(name, old, now[name])]:
+            raise _changed(what, news)
+
+    def check_same(self, what: str, current: BaseModel) -> None:
+        """Only that the name still stands for the record that was seen. A tool's id is a name too."""
+        now = current.model_dump(mode="json", include={"id", "created_at"})
+        if any(self.seen.get(name, value) != value for name, value in now.items()):
+            raise _changed(what, ["another of that name has taken its place"])
+
+
+def _changed(what: str, news: list[str]) -> ChangedMeanwhile:
+    return ChangedMeanwhile(
+        f"Nothing was saved, because {what} changed after you last looked ({'; '.join(news)}). "
+        "Reload, and make your change again."
+    )
 
 
 def _differences(name: str, old: Any, new: Any) -> Iterator[str]:

@@ -18,7 +18,7 @@ from sealrun_server.connectors.register import (
 from sealrun_server.operations.access.scopes import forget_connector
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.changes import Change
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.transaction import Transaction, new_id
 from sealrun_shared.errors import Invalid
 
 Text = Annotated[str, Field(max_length=2000)]
@@ -48,6 +48,7 @@ class NewConnector(ConnectorSettings):
 
 
 class ConnectorView(BaseModel):
+    id: str
     name: str
     kind: ConnectorKind
     base_url: str
@@ -85,6 +86,7 @@ class NewProvider(ProviderSettings):
 
 
 class ProviderView(BaseModel):
+    id: str
     name: str
     kind: ProviderKind
     urls: list[str]
@@ -101,7 +103,7 @@ class ProviderView(BaseModel):
 
 @operation(Permission.ADMINISTER, writes=True)
 def add_connector(tx: Transaction, principal: Principal, new: NewConnector) -> ConnectorView:
-    blank = Connector(register.check_new_name(tx, Connector, new.name), "", new.kind)
+    blank = Connector(register.check_new_name(tx, Connector, new.name), "", new.kind, id=new_id("cnr"))
     return _save_connector(tx, principal, "connector.added", blank, new)
 
 
@@ -137,8 +139,10 @@ def change_connector(
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def remove_connector(tx: Transaction, principal: Principal, name: str) -> ConnectorView:
+def remove_connector(tx: Transaction, principal: Principal, name: str, basis: Change) -> ConnectorView:
     connector = register.find_connector(tx, name)
+    view = _connector_view(connector, register.tools_by_connector(tx))
+    basis.check_seen(f"the connector {connector.name}", view)
     register.remove(tx, connector)
     details: dict[str, Any] = forget_connector(tx, connector.name)
     log.record(tx, principal, "connector.removed", name=connector.name, **details)
@@ -147,7 +151,9 @@ def remove_connector(tx: Transaction, principal: Principal, name: str) -> Connec
 
 @operation(Permission.ADMINISTER, writes=True)
 def add_provider(tx: Transaction, principal: Principal, new: NewProvider) -> ProviderView:
-    blank = TokenProvider(register.check_new_name(tx, TokenProvider, new.name), (), "", new.kind)
+    blank = TokenProvider(
+        register.check_new_name(tx, TokenProvider, new.name), (), "", new.kind, id=new_id("tpr")
+    )
     return _save_provider(tx, principal, "token_provider.added", blank, new)
 
 
@@ -170,8 +176,9 @@ def change_provider(tx: Transaction, principal: Principal, name: str, change: Pr
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def remove_provider(tx: Transaction, principal: Principal, name: str) -> ProviderView:
+def remove_provider(tx: Transaction, principal: Principal, name: str, basis: Change) -> ProviderView:
     provider = register.find_provider(tx, name)
+    basis.check_seen(f"the token provider {provider.name}", _provider_view(tx, provider))
     register.remove(tx, provider)
     log.record(tx, principal, "token_provider.removed", name=provider.name)
     return _provider_view(tx, provider)

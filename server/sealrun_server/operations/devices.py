@@ -122,8 +122,8 @@ def tag_device(tx: Transaction, principal: Principal, name: str, change: TagChan
 
 
 @operation(Permission.ADMINISTER, writes=True, harmless=True)
-def revoke_device(tx: Transaction, principal: Principal, name: str) -> Device:
-    device = register.find_device(tx, name)
+def revoke_device(tx: Transaction, principal: Principal, name: str, basis: Change) -> Device:
+    device = _as_seen(tx, name, basis)
     register.revoke_device(tx, device)
     after_revoking(tx, principal, device)
     return _describe(tx, name)

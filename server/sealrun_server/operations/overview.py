@@ -13,8 +13,8 @@ from sealrun_server.operations.devices import in_view
 from sealrun_server.runs.records import RAN_TO_AN_END
 from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import Status
-from sealrun_server.runs.usage import DAY_MS
-from sealrun_server.store.tables import clients, devices, executions, runs, tools, usage
+from sealrun_server.runs.usage import DAY_MS, LISTED_RUNS
+from sealrun_server.store.tables import clients, devices, runs, tools, usage
 from sealrun_server.store.transaction import Transaction, lowest_id
 
 DAYS = 14
@@ -32,7 +32,7 @@ class Overview(BaseModel):
     tools: int
     open_to_ai: int
     has_clients: bool
-    # Executions that ran to an end, oldest day first.
+    # The listed runs that ran to an end, oldest day first.
     days: list[Day]
 
 
@@ -63,17 +63,16 @@ def overview(tx: Transaction, principal: Principal) -> Overview:
 
 
 def _of_everyone(first_day: int) -> Select[*tuple[Any, ...]]:
-    sums = select(usage.c.day, func.sum(usage.c.succeeded), func.sum(usage.c.finished))
-    return sums.where(usage.c.day >= first_day).group_by(usage.c.day)
+    counted = select(usage.c.day, usage.c.succeeded, usage.c.finished)
+    return counted.where(usage.c.tool_id == LISTED_RUNS, usage.c.day >= first_day)
 
 
 def _of_person(person_id: str, first_day: int) -> Select[*tuple[Any, ...]]:
     """Their own and their clients' runs, which are those that they may see."""
     day = (func.coalesce(runs.c.finished_at, runs.c.created_at) // DAY_MS).label("day")
     return (
-        select(day, func.count().filter(executions.c.status == Status.SUCCEEDED), func.count())
-        .join_from(runs, executions)
+        select(day, func.count().filter(runs.c.status == Status.SUCCEEDED), func.count())
         .where(runs.c.person_id == person_id, runs.c.id >= lowest_id("run", first_day * DAY_MS))
-        .where(~runs.c.is_test, executions.c.status.in_(RAN_TO_AN_END))
+        .where(runs.c.parent_id.is_(None), runs.c.status.in_(RAN_TO_AN_END))
         .group_by(text("day"))
     )

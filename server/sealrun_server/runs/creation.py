@@ -71,7 +71,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
         "request_id": stored_request_id(tx, request.request_id),
         "fingerprint": plan.fingerprint,
         "rule": plan.decision.rule,
-        "why": plan.decision.why,
+        "why": plan.decision.lasting_why or plan.decision.why,
         "wait_seconds": request.wait_for_device_seconds,
         "is_test": plan.is_test,
         "is_fleet": plan.is_fleet,

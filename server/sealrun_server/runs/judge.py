@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, bindparam, case, or_, select, true
 
-from sealrun_server.access.groups import how_to_grant, person_scopes
+from sealrun_server.access.groups import person_scopes, why_no_connector
 from sealrun_server.access.organization import Choices, read_choices
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.access.scope import Scope
@@ -345,9 +345,7 @@ class Judge:
             has_it = any(scope.covers_connector(name) for scope in self._person_scopes)
             self._connectors[name] = None
             if not has_it or not self.principal.client_scope.covers_connector(name):
-                whose = "the client's scope" if has_it else f"{self.principal.person_name}'s group scopes"
-                remedy = how_to_grant(self.tx, self.principal, name, to_client=has_it)
-                self._connectors[name] = f"the connector {name} is outside {whose} (it takes {remedy})"
+                self._connectors[name] = why_no_connector(self.tx, self.principal, name, to_client=has_it)
         return self._connectors[name]
 
     def _unaccepted(self, tool: Record, risk: Risk) -> str | None:

@@ -35,6 +35,8 @@ class Decision:
     rule: str
     # Completes "because …".
     why: str
+    # What a run keeps instead, where `why` can stop being true while the run waits.
+    lasting_why: str | None = None
 
 
 AWAITING_ACCEPTANCE = "awaiting_acceptance"
@@ -53,8 +55,9 @@ def decide(situation: Situation) -> Decision:
     if client is Policy.DENY:
         return _by_client(client)
     if situation.unaccepted:
-        why = f"a builder published {situation.unaccepted}, and no admin has accepted it yet"
-        return Decision(Policy.CONFIRM, AWAITING_ACCEPTANCE, why)
+        start = f"a builder published {situation.unaccepted}, and no admin"
+        lasting = f"{start} had accepted it when this was requested"
+        return Decision(Policy.CONFIRM, AWAITING_ACCEPTANCE, f"{start} has accepted it yet", lasting)
     if situation.risk is Risk.HIGH:
         return Decision(Policy.CONFIRM, "high_risk", "a high-risk tool always asks")
     if situation.contained and situation.risk is not Risk.READ_ONLY:

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select, update
 
 from sealrun_server.audit import log
 from sealrun_server.runs.status import NEXT, UNFINISHED, Status, overall
-from sealrun_server.runs.usage import count_usage
+from sealrun_server.runs.usage import LISTED_RUNS, count_usage
 from sealrun_server.store.tables import devices, executions, runs
 from sealrun_server.store.transaction import Record, Transaction
 
@@ -73,10 +73,14 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
             tx.wake("approval")
         if each.to is Status.QUEUED and not execution.held:
             tx.wake("device", execution.device_id)
+    settled = [_settled(tx, run, +counts[run.id]) for run in owners.values()]
+    for run, now in zip(owners.values(), settled, strict=True):
+        if now["status"] in RAN_TO_AN_END and now["status"] != run.status and not run.parent_id:
+            used[LISTED_RUNS].update(finished=1, succeeded=int(now["status"] == Status.SUCCEEDED))
     count_usage(tx, used)
     for rows in updates.values():
         tx.execute_many(UPDATE_EXECUTION, rows)
-    tx.execute_many(_UPDATE_RUN, [_settled(tx, run, +counts[run.id]) for run in owners.values()])
+    tx.execute_many(_UPDATE_RUN, settled)
 
 
 def _settled(tx: Transaction, run: Record, counts: Counter[str]) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Sight:
 
     def __init__(self, tx: Transaction, principal: Principal) -> None:
         self._tx, self._judge, self._confirmer = tx, Judge(tx, principal), Confirmer(tx, principal)
+        self.person_id = principal.person_id
         self.sees_all = self._sees_fixed = principal.may(Permission.BUILD)
 
     def answering(self, run: Record, waiting: Iterable[Record]) -> Self:

@@ -7,6 +7,8 @@ from sealrun_server.store.tables import usage
 from sealrun_server.store.transaction import Transaction
 
 TOTAL = 0
+# In place of a tool's id: the runs that the list of runs shows, so a flow or a fleet run counts once.
+LISTED_RUNS = "(runs)"
 DAY_MS = 86_400_000
 
 

@@ -2,6 +2,7 @@ from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
 from sealrun_server.operations.access import clients
+from sealrun_server.operations.changes import Change
 
 router = APIRouter(prefix="/clients", tags=["AI clients"])
 
@@ -22,8 +23,8 @@ async def client_setup(caller: Caller, with_token: bool = False) -> clients.Clie
 
 
 @router.post("/{name}/revoke")
-async def revoke_client(caller: Caller, name: str) -> clients.Client:
-    return await clients.revoke_client(caller, name)
+async def revoke_client(caller: Caller, name: str, body: Change | None = None) -> clients.Client:
+    return await clients.revoke_client(caller, name, body or Change())
 
 
 @router.patch("/{name}")

@@ -2,6 +2,7 @@ from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
 from sealrun_server.operations import connectors
+from sealrun_server.operations.changes import Change
 from sealrun_server.operations.connectors import ConnectorView, ProviderView
 
 router = APIRouter(tags=["Connectors"])
@@ -28,8 +29,8 @@ async def change_connector(caller: Caller, name: str, body: connectors.Connector
 
 
 @router.delete("/connectors/{name}")
-async def remove_connector(caller: Caller, name: str) -> ConnectorView:
-    return await connectors.remove_connector(caller, name)
+async def remove_connector(caller: Caller, name: str, body: Change | None = None) -> ConnectorView:
+    return await connectors.remove_connector(caller, name, body or Change())
 
 
 @router.post("/token-providers")
@@ -48,5 +49,5 @@ async def change_provider(caller: Caller, name: str, body: connectors.ProviderCh
 
 
 @router.delete("/token-providers/{name}")
-async def remove_provider(caller: Caller, name: str) -> ProviderView:
-    return await connectors.remove_provider(caller, name)
+async def remove_provider(caller: Caller, name: str, body: Change | None = None) -> ProviderView:
+    return await connectors.remove_provider(caller, name, body or Change())

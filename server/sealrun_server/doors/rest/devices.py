@@ -52,8 +52,8 @@ async def tag_device(caller: Caller, name: str, body: devices.TagChange) -> devi
 
 
 @router.post("/devices/{name}/revoke")
-async def revoke_device(caller: Caller, name: str) -> devices.Device:
-    return await devices.revoke_device(caller, name)
+async def revoke_device(caller: Caller, name: str, body: Change | None = None) -> devices.Device:
+    return await devices.revoke_device(caller, name, body or Change())
 
 
 @router.put("/devices/{name}/owner")

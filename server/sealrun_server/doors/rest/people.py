@@ -2,6 +2,7 @@ from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller, Ending
 from sealrun_server.operations.access import account, groups, people, sessions, tokens
+from sealrun_server.operations.changes import Change
 
 router = APIRouter(tags=["people"])
 
@@ -69,8 +70,8 @@ async def change_group(caller: Caller, name: str, body: groups.GroupChange) -> g
 
 
 @router.delete("/groups/{name}")
-async def delete_group(caller: Caller, name: str) -> groups.Group:
-    return await groups.delete_group(caller, name)
+async def delete_group(caller: Caller, name: str, body: Change | None = None) -> groups.Group:
+    return await groups.delete_group(caller, name, body or Change())
 
 
 @router.post("/sign-in-links")

@@ -161,8 +161,8 @@ def set_client_policy(
     tx: Transaction, principal: Principal, name: str, tool_id: str, new: ClientPolicy
 ) -> Client:
     client, tool = find_client(tx, name), find_tool(tx, tool_id)
-    if not _tightens(tx, name, tool_id, new):
-        new.check_seen(f"the client {client.name}", _describe(tx, client))
+    check = new.check_same if _tightens(tx, name, tool_id, new) else new.check_seen
+    check(f"the client {client.name}", _describe(tx, client))
     tx.execute(delete(client_policies).filter_by(client_id=client.id, tool_id=tool.id))
     if new.policy:
         tx.execute(insert(client_policies), client_id=client.id, tool_id=tool.id, policy=new.policy)
@@ -173,8 +173,9 @@ def set_client_policy(
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
-def revoke_client(tx: Transaction, principal: Principal, name: str) -> Client:
+def revoke_client(tx: Transaction, principal: Principal, name: str, basis: Change) -> Client:
     client = own_client(tx, principal, name)
+    basis.check_seen(f"the client {client.name}", _describe(tx, client))
     end_client(tx, principal, client)
     stop_disallowed(tx)
     return _describe(tx, client).model_copy(update={"revoked": True})

@@ -5,7 +5,7 @@ from sqlalchemy import delete, insert, select, update
 
 from sealrun_server.access.groups import find_group
 from sealrun_server.access.people import find_person
-from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.audit import log
 from sealrun_server.operations.access.scopes import (
     ScopeText,
@@ -30,6 +30,7 @@ class Group(BaseModel):
     members: list[str]
     scope: ScopeText = Field(description="Where its members may run tools, if they are operators")
     scope_summary: str = Field(description="All that the scope allows, in words")
+    note: str | None = Field(description="Names the members who gain nothing from the scope")
 
 
 class NewGroup(Input):
@@ -72,11 +73,12 @@ def change_group(tx: Transaction, principal: Principal, name: str, change: Group
 
 
 @operation(Permission.ADMINISTER, writes=True)
-def delete_group(tx: Transaction, principal: Principal, name: str) -> Group:
+def delete_group(tx: Transaction, principal: Principal, name: str, basis: Change) -> Group:
     group = find_group(tx, name)
+    described = _describe(tx, group)
+    basis.check_seen(f"the group {group.name}", described)
     if tool_id := tx.scalar(select(tools.c.id).where(tools.c.confirmer == group.id)):
         raise Conflict(f"{group.name} confirms {tool_id}. Change that with `sealrun tool confirmer` first.")
-    described = _describe(tx, group)
     tx.execute(delete(groups).where(groups.c.id == group.id))
     log.record(tx, principal, "group.deleted", name=group.name)
     stop_disallowed(tx)
@@ -103,7 +105,19 @@ def _change(tx: Transaction, principal: Principal, action: str, name: str, chang
 
 
 def _describe(tx: Transaction, group: Record) -> Group:
-    members = select(people.c.name).join(group_members).where(group_members.c.group_id == group.id)
-    names = [row.name for row in tx.all(members.order_by(people.c.name_key))]
-    scope = scope_text(tx, group.scope)
-    return Group(id=group.id, name=group.name, members=names, scope=scope, scope_summary=scope_summary(scope))
+    members = (
+        select(people.c.name, people.c.roles).join(group_members).where(group_members.c.group_id == group.id)
+    )
+    rows, scope = tx.all(members.order_by(people.c.name_key)), scope_text(tx, group.scope)
+    idle = [row.name for row in rows if {PersonRole.OPERATOR, PersonRole.ADMIN}.isdisjoint(row.roles)]
+    # A group that reaches nothing is one of approvers.
+    reaches = scope.all_devices or scope.devices or scope.device_tags or scope.connectors
+    note = f"Without the operator role, these members gain nothing from the scope: {', '.join(idle)}."
+    return Group(
+        id=group.id,
+        name=group.name,
+        members=[row.name for row in rows],
+        scope=scope,
+        scope_summary=scope_summary(scope),
+        note=note if idle and reaches else None,
+    )

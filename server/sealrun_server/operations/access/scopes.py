@@ -90,7 +90,11 @@ def scope_summary(scope: ScopeText, *, owner: str | None = None) -> str:
     if scope.all_devices:
         devices.append("all devices")
     named = f"the connector{'s' * (len(scope.connectors) > 1)} {', '.join(scope.connectors)}"
-    within = [name for name, each in functions().items() if not each.assumed_risk.exceeds(scope.max_risk)]
+    selection = Scope(
+        tuple(map(name_key, scope.tools)), frozenset(map(name_key, scope.tool_tags)), scope.max_risk
+    )
+    within = sorted(name for name, each in functions().items() if selection.covers_tool(each))
+    within.append("any flows among those tools" if tools else "flows")
     besides = (
         f"Never more than {owner} may do."
         if owner
@@ -99,7 +103,7 @@ def scope_summary(scope: ScopeText, *, owner: str | None = None) -> str:
     return (
         f"{', '.join(tools) or 'All tools'} up to {scope.max_risk} risk: on {', '.join(devices) or 'no device'}; "
         f"through {named if scope.connectors else 'no connector'}; "
-        f"in the server ({', '.join(sorted(within))}, flows). {besides}"
+        f"in the server ({', '.join(within)}). {besides}"
     )
 
 

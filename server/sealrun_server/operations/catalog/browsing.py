@@ -11,7 +11,7 @@ from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.catalog import drafts
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import outline
-from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked
+from sealrun_server.catalog.flows.pinning import closed_to_ai
 from sealrun_server.catalog.rotation import unsigned_tools
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Name, operation
@@ -59,8 +59,6 @@ class Listed:
     state: State
     # Why this person cannot move the AI access switch.
     obstacle: str | None
-    # Why a flow cannot run.
-    blocked: str | None
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ def browse(tx: Transaction, principal: Principal, filters: Filters) -> Listing:
     unpublished = len(_waiting_ids(tx)) if sight.sees_all else 0
     page, pages = _page(filters.page, len(matching), PAGE)
     shown = matching[(page - 1) * PAGE : page * PAGE]
-    rows = [Listed(tool, _state(tool), _obstacle(tx, principal, tool), _blocked(tx, tool)) for tool in shown]
+    rows = [Listed(tool, _state(tool), _obstacle(tx, principal, tool)) for tool in shown]
     awaiting = sum(tool.awaits_acceptance and not tool.archived for tool in everything)
     return Listing(rows, len(matching), page, pages, counts, len(everything), unpublished, awaiting)
 
@@ -190,9 +188,3 @@ def _obstacle(tx: Transaction, principal: Principal, tool: ToolSummary) -> str |
     if not may_open_to_ai(tx, principal, stored):
         return f"Needs an admin: it is not a {'read-only user tool' if tool.platform else 'device script'}"
     return None
-
-
-def _blocked(tx: Transaction, tool: ToolSummary) -> str | None:
-    if tool.kind != "flow" or not tool.published:
-        return None
-    return why_blocked(tx, outline(tx, catalog.find_tool(tx, tool.id).published_digest))

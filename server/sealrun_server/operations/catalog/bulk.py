@@ -18,6 +18,7 @@ from sealrun_server.operations.base import Caller, Input, Name, Note, RevisionNu
 from sealrun_server.operations.catalog import governing, publishing
 from sealrun_server.operations.catalog.authoring import store_revision
 from sealrun_server.operations.catalog.browsing import REVIEW_PAGE
+from sealrun_server.operations.catalog.tools import summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.store.transaction import Record, Transaction, chunks
 from sealrun_shared.errors import Conflict, SealrunError
@@ -31,7 +32,11 @@ class Named(Input):
     id: Name
 
 
-class Chosen(Named):
+class Marked(Named, Change):
+    pass
+
+
+class Chosen(Marked):
     revision: governing.SeenPublished = None
 
 
@@ -43,7 +48,7 @@ class Publication(Seen, Change):
     """`seen` is that of its review."""
 
 
-class Amendment(Seen):
+class Amendment(Seen, Change):
     """A field that is left out stays as it is."""
 
     risk: Risk | None = None
@@ -52,7 +57,7 @@ class Amendment(Seen):
 
 
 class Selection(Input):
-    tools: list[Named] = Field(max_length=REVIEW_PAGE)
+    tools: list[Marked] = Field(max_length=REVIEW_PAGE)
 
 
 class Switches(Input):
@@ -102,7 +107,7 @@ async def set_ai_access(caller: Caller, given: Switches) -> list[Outcome]:
     await require(caller, Permission.BUILD, "set_ai_access")
 
     async def switch(row: Chosen) -> int | None:
-        access = governing.AiAccess(on=given.on, revision=row.revision)
+        access = governing.AiAccess(on=given.on, revision=row.revision, seen=row.seen)
         return (await governing.set_ai_access(caller, row.id, access)).published
 
     return await _each(given.tools, switch)
@@ -111,8 +116,8 @@ async def set_ai_access(caller: Caller, given: Switches) -> list[Outcome]:
 async def archive(caller: Caller, given: Selection) -> list[Outcome]:
     await require(caller, Permission.BUILD, "change_state")
 
-    async def put_away(row: Named) -> int:
-        return (await governing.change_state(caller, row.id, "archive")).latest
+    async def put_away(row: Marked) -> int:
+        return (await governing.change_state(caller, row.id, "archive", row)).latest
 
     return await _each(given.tools, put_away)
 
@@ -195,8 +200,10 @@ def _assess(
 @operation(Permission.BUILD, writes=True, harmless=True)
 def _amend(tx: Transaction, principal: Principal, row: Amendment) -> int:
     drafts.check_editable(row.id)
-    definition = to_definition(catalog.revision_content(tx, _as_seen(tx, row)))
-    definition |= row.model_dump(mode="json", exclude_unset=True, exclude={"id", "revision"})
+    tool = _as_seen(tx, row)
+    row.check_seen(tool.id, summary_of(tx, tool.id), digest=tool.latest_digest)
+    definition = to_definition(catalog.revision_content(tx, tool))
+    definition |= row.model_dump(mode="json", exclude_unset=True, exclude={"id", "revision", "seen"})
     revision = parse_definition(definition, max_timeout=tx.home.settings.max_timeout)
     return store_revision(tx, principal, revision, "Amended in review").revision
 

@@ -38,7 +38,7 @@ class Switch(Input):
     on: bool
 
 
-class AiAccess(Switch):
+class AiAccess(Switch, Change):
     revision: SeenPublished = None
 
 
@@ -59,6 +59,7 @@ class Ownership(Input):
 @operation(Permission.BUILD, writes=True, harmless=lambda _, __, access: not access.on)
 def set_ai_access(tx: Transaction, principal: Principal, tool_id: str, access: AiAccess) -> ToolSummary:
     tool = catalog.find_tool(tx, tool_id)
+    _check_seen(tx, tool, access)
     if access.on:
         catalog.check_not_archived(tool)
         _check_published(tool)
@@ -118,7 +119,9 @@ def _tightens(tx: Transaction, tool_id: str, approval: Approval) -> bool:
 @operation(Permission.ADMINISTER, writes=True, harmless=_tightens)
 def set_approval(tx: Transaction, principal: Principal, tool_id: str, approval: Approval) -> ToolSummary:
     tool = catalog.find_tool(tx, tool_id)
-    if not tightens(tool.approval, approval.policy):
+    if tightens(tool.approval, approval.policy):
+        approval.check_same(tool.id, summary_of(tx, tool.id))
+    else:
         _check_seen(tx, tool, approval)
     if approval.policy is Policy.CONFIRM:
         end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
@@ -169,6 +172,8 @@ def delete_tool(tx: Transaction, principal: Principal, tool_id: str) -> ToolSumm
 
 
 def _check_seen(tx: Transaction, tool: Record, change: Change) -> None:
+    if not change.seen:
+        return
     summary = summary_of(tx, tool.id)
     # What was set, as well as its effect: a setting that reads like the default can differ inside a flow.
     group_name = tx.scalar(select(groups.c.name).filter_by(id=tool.confirmer))

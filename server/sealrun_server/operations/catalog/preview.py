@@ -23,11 +23,10 @@ from sealrun_server.operations.catalog.flow_editing import FlowOutline, flow_out
 from sealrun_server.operations.catalog.publishing import content_blockers, may_change, risk_reason
 from sealrun_server.operations.catalog.tools import (
     ToolSummary,
-    as_seen,
     flow_advice,
     may_offer,
     may_open_to_ai,
-    summary_of,
+    seen_summary,
 )
 from sealrun_server.operations.devices import in_view
 from sealrun_server.operations.discovery import ToolDescription, describe_revision
@@ -119,7 +118,7 @@ def open_work(tx: Transaction, principal: Principal, key: str) -> Work:
 def governance(tx: Transaction, principal: Principal, tool_id: str) -> Governance:
     sight = Sight(tx, principal)
     tool = sight.find(tool_id)
-    summary, governs = as_seen(sight, summary_of(tx, tool.id)), principal.may(Permission.ADMINISTER)
+    summary, governs = seen_summary(tx, sight, tool.id), principal.may(Permission.ADMINISTER)
     listed = select(groups.c.id, groups.c.name).order_by(groups.c.name_key)
     names = {group.id: group.name for group in tx.all(listed)} if governs else {}
     published = outline(tx, tool.published_digest) if tool.published else None

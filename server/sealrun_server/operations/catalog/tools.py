@@ -1,5 +1,7 @@
 """Reading the catalog."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -12,8 +14,9 @@ from sealrun_server.catalog.acceptance import awaits_acceptance
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.definition import publish_blockers, to_definition
 from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked, why_it_asks
-from sealrun_server.operations.base import operation
+from sealrun_server.operations.base import moment, operation
 from sealrun_server.runs.confirmers import describe_confirmer
+from sealrun_server.runs.own_usage import own_usage
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.usage import TOTAL
@@ -36,6 +39,7 @@ _LISTED_COLUMNS = (
     "pinned",
     "approval",
     "disabled_by_admin",
+    "created_at",
 )
 _SUMMARIES: Select[*tuple[Any, ...]] = (
     select(
@@ -59,6 +63,7 @@ _POLICY_IN_EFFECT = {
 
 class ToolSummary(BaseModel):
     id: str
+    created_at: datetime = Field(description="For `seen`: tells it from a deleted tool of the same id")
     title: str
     summary: str
     kind: str
@@ -74,9 +79,11 @@ class ToolSummary(BaseModel):
     archived: bool
     ai_access: bool
     approval: Policy = Field(description="The policy in effect, before any client's own setting")
+    approval_once_accepted: Policy
+    blocked: str | None = Field(description="Why a published flow cannot run")
     pinned: bool
     owner: str
-    calls: int
+    calls: int = Field(description="Builders and admins get everyone's usage, and other people their own")
     success_rate: float | None = Field(description="Of the executions that ran to an end, from 0 to 1")
     mean_duration_ms: int | None
     approvals: int
@@ -102,7 +109,7 @@ def list_tools(tx: Transaction, principal: Principal, *, archived: bool) -> list
 def show_tool(tx: Transaction, principal: Principal, tool_id: str, number: int | None) -> ToolDetail:
     sight = Sight(tx, principal)
     tool = sight.find(tool_id)
-    revision, summary = sight.content(tool, number), as_seen(sight, summary_of(tx, tool.id))
+    revision, summary = sight.content(tool, number), seen_summary(tx, sight, tool.id)
     return ToolDetail(
         **dict(summary),
         revision=number or summary.latest,
@@ -137,36 +144,35 @@ def may_offer(principal: Principal, revision: Revision) -> bool:
 
 def summaries(tx: Transaction, sight: Sight, *, archived: bool) -> list[ToolSummary]:
     rows = tx.all(_SUMMARIES if archived else _SUMMARIES.where(~tools.c.archived))
-    return [as_seen(sight, _summary(tx, row)) for row in rows if sight.includes(row.id)]
+    return _as_seen(tx, sight, [row for row in rows if sight.includes(row.id)])
 
 
-def as_seen(sight: Sight, summary: ToolSummary) -> ToolSummary:
-    if not sight.sees_all and summary.published:
-        summary.latest = summary.published
-    return summary
+def seen_summary(tx: Transaction, sight: Sight, tool_id: str) -> ToolSummary:
+    return _as_seen(tx, sight, tx.all(_SUMMARIES.where(tools.c.id == tool_id)))[0]
+
+
+def _as_seen(tx: Transaction, sight: Sight, rows: Sequence[Record]) -> list[ToolSummary]:
+    if sight.sees_all:
+        return [_summary(tx, row) for row in rows]
+    used = own_usage(tx, sight.person_id, rows[0].id if len(rows) == 1 else None)
+    found = [_summary(tx, row, [used[row.id][name] for name in USAGE_COUNTERS]) for row in rows]
+    for summary in found:
+        summary.latest = summary.published or summary.latest
+    return found
 
 
 def summary_of(tx: Transaction, tool_id: str) -> ToolSummary:
     return _summary(tx, tx.all(_SUMMARIES.where(tools.c.id == tool_id))[0])
 
 
-def _summary(tx: Transaction, row: Record) -> ToolSummary:
-    (
-        *listed,
-        latest_digest,
-        published_digest,
-        _clearance,
-        owner,
-        calls,
-        finished,
-        succeeded,
-        duration_ms,
-        approved,
-        rejected,
-    ) = row
+def _summary(tx: Transaction, row: Record, own_counts: Sequence[int] = ()) -> ToolSummary:
+    *listed, latest_digest, published_digest, _clearance, owner = row[: -len(USAGE_COUNTERS)]
+    calls, finished, succeeded, duration_ms, approved, rejected = own_counts or row[-len(USAGE_COUNTERS) :]
     fields = dict(zip(_LISTED_COLUMNS, listed, strict=True))
     revision = outline(tx, published_digest or latest_digest)
     waits = fields["awaits_acceptance"] = awaits_acceptance(tx, row)
+    fields["created_at"] = moment(fields["created_at"])
+    fields["approval_once_accepted"] = _POLICY_IN_EFFECT[revision.risk, fields["approval"], False]
     fields["approval"] = _POLICY_IN_EFFECT[revision.risk, fields["approval"], waits]
     return ToolSummary(
         **fields,
@@ -175,6 +181,7 @@ def _summary(tx: Transaction, row: Record) -> ToolSummary:
         kind=revision.kind,
         platform=revision.platform,
         risk=revision.risk,
+        blocked=why_blocked(tx, revision) if published_digest else None,
         owner=owner,
         calls=calls or 0,
         success_rate=round(succeeded / finished, 3) if finished else None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sealrun_server.access.client_setup import HOSTED, App
-from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, with_summary
+from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, unmatched, with_summary
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.catalog.tools import PolicyWord, ToolId
 from sealrun_server.doors.cli.declaring import command, group
@@ -52,6 +52,7 @@ def add(
     show(
         client,
         _text(client),
+        unmatched(scope),
         f"\nIts token is shown only now:\n\n  {client['token']}\n",
         setup_text(client, app),
     )
@@ -88,7 +89,7 @@ def change(
     client = api().patch(
         "clients", name, scope=scope, expires_seconds=lasts, asks_always=ask_always, may_propose=may_propose
     )
-    show(client, _text(client))
+    show(client, _text(client), unmatched(scope))
 
 
 @command(commands)

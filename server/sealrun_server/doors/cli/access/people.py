@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from sealrun_server.doors.cli.access.endings import Ending, takes_ending
-from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, with_summary
+from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, unmatched, with_summary
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import fields, show, show_table, table
@@ -89,7 +89,7 @@ def add_group(
     name: Name, member: Annotated[list[str] | None, typer.Option(help="A person.")] = None, *, scope: Scope
 ) -> None:
     """Add a group. Its scope says where its members may run tools, if they are operators."""
-    _show_group(api().post("groups", name=name, members=member or [], scope=scope or {}))
+    _show_group(api().post("groups", name=name, members=member or [], scope=scope or {}), scope)
 
 
 @command(groups, "set")
@@ -102,7 +102,7 @@ def change_group(
     scope: Scope,
 ) -> None:
     """Change a group. Scope options replace only their own part: tools, devices, connectors or risk."""
-    _show_group(api().patch("groups", name, add=add or [], remove=remove or [], scope=scope))
+    _show_group(api().patch("groups", name, add=add or [], remove=remove or [], scope=scope), scope)
 
 
 @command(groups, "list")
@@ -166,5 +166,5 @@ def _show_person(person: dict[str, Any]) -> None:
     show(person, fields(person, _PERSON))
 
 
-def _show_group(found: dict[str, Any]) -> None:
-    show(found, fields(with_summary(found), _GROUP))
+def _show_group(found: dict[str, Any], scope: Scope) -> None:
+    show(found, fields(with_summary(found), _GROUP), found["note"], unmatched(scope))

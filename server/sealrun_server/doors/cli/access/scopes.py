@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import takes
 from sealrun_server.doors.cli.values import risk
+from sealrun_shared.errors import SealrunError
 
 Scope = dict[str, Any] | None
 
@@ -44,3 +46,18 @@ takes_scope = takes("scope", _scope)
 def with_summary(holder: dict[str, Any]) -> dict[str, Any]:
     """A group or a client, with its scope in words."""
     return holder | {"scope": holder["scope_summary"]}
+
+
+def unmatched(scope: Scope) -> str | None:
+    """A note on the patterns that name no tool. They are kept, since the tool may be written later."""
+    from sealrun_shared.tool import matches_tool
+
+    if not (patterns := (scope or {}).get("tools")):
+        return None
+    try:
+        ids = [tool["id"] for tool in api().get("tools")]
+    except SealrunError:
+        # The change is made by now, and a new client's token must still be shown.
+        return None
+    idle = [each for each in patterns if not any(matches_tool(each.strip().lower(), tool) for tool in ids)]
+    return f"No tool in `sealrun tool list` matches {', '.join(idle)} yet." if idle else None

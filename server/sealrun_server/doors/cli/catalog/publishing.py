@@ -41,7 +41,7 @@ def publish_target(
     saved = api().post("tools", definition=local) if local else None
     tool_id = saved["id"] if saved else target
     expected = reviewed or (saved and saved["revision"])
-    read = {"revision": reviewed} if reviewed else _read_builders_work(tool_id, expected)
+    read: dict[str, Any] = {"revision": reviewed} if reviewed else _read_builders_work(tool_id, expected)
     expected, seen = read.get("revision", expected), read.get("seen", {})
     if risk_reason:
         given = api().put("tools", tool_id, "risk-reason", reason=risk_reason, revision=expected, seen=seen)

@@ -7,7 +7,7 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import fields, say, show, show_table
+from sealrun_server.doors.cli.output import fields, say, show, show_table, table
 from sealrun_server.doors.cli.values import is_folder, or_default, risk, switch
 from sealrun_shared.errors import Invalid, NotFound
 from sealrun_shared.text import quoted
@@ -28,11 +28,9 @@ def list_tools(
 ) -> None:
     """List the catalog."""
     columns = (*_STATE, "owner", "archived") if archived else (*_STATE, "owner")
-    show_table(
-        api().get("tools", archived=archived),
-        columns,
-        empty="No tools yet. Try `sealrun library install`.",
-    )
+    found = api().get("tools", archived=archived)
+    listed = table(found, columns) if found else "No tools yet. Try `sealrun library install`."
+    show(found, listed, *(tool["blocked"] for tool in found))
 
 
 @command(commands, "show")
@@ -43,6 +41,7 @@ def show_tool(tool_id: ToolId, revision: RevisionOption = None) -> None:
     show(
         tool,
         state,
+        _once_accepted(tool),
         *blocker_lines(tool),
         *tool["advice"],
         f"\nRevision {tool['revision']}:",
@@ -52,7 +51,7 @@ def show_tool(tool_id: ToolId, revision: RevisionOption = None) -> None:
 
 @command(commands)
 def usage() -> None:
-    """Show how each tool is used, the most called first."""
+    """Show how each tool is used, the most called first. Only builders and admins get others' runs too."""
     used = sorted(api().get("tools"), key=lambda tool: -tool["calls"])
     show_table(used, ("id", "latest", "published", *_USAGE), empty="No tools yet.")
 
@@ -197,4 +196,13 @@ def _switch_matching(pattern: str, risks: set[str], *, on: bool) -> list[Any]:
 
 
 def _show_state(tool: dict[str, Any], *more: str) -> None:
-    show(tool, fields(tool, [*_STATE, *more]))
+    show(tool, fields(tool, [*_STATE, *more]), _once_accepted(tool))
+
+
+def _once_accepted(tool: dict[str, Any]) -> str | None:
+    if tool["approval_once_accepted"] == tool["approval"]:
+        return None
+    return (
+        f"Its approval is {tool['approval_once_accepted']} once an admin accepts revision {tool['published']}, "
+        f"with `sealrun tool accept {tool['id']}`."
+    )

@@ -8,8 +8,10 @@ const TONES = { create: "good", update: "info", unchanged: "", skip: "bad" };
 let planned = [];
 let plans = 0;
 
+const marked = ({ dataset }) => ({ id: dataset.id, seen: JSON.parse(dataset.seen) });
+
 async function forSelection(path, options, done) {
-  const outcomes = await api("POST", path, { tools: selectedRows().map(asSeen), ...options });
+  const outcomes = await api("POST", path, { tools: selectedRows().map((row) => ({ ...asSeen(row), ...marked(row) })), ...options });
   const failed = outcomes.filter((each) => each.problem);
   await refresh();
   if (failed.length < outcomes.length) toast(`${done} ${countTools(outcomes.length - failed.length)}.`);
@@ -67,7 +69,7 @@ handleButtons({
   forbid: () => forSelection("/bulk/ai-access", { on: false }, "AI access is off for"),
   archive: () =>
     confirm(`Archive ${countTools(selectedRows().length)}? Each is disabled and loses AI access.`) &&
-    forSelection("/bulk/archive", { tools: selectedRows().map((row) => ({ id: row.dataset.id })) }, "Archived"),
+    forSelection("/bulk/archive", { tools: selectedRows().map(marked) }, "Archived"),
   exportZip() {
     const query = new URLSearchParams(selectedRows().map((row) => ["tool", row.dataset.id]));
     location.assign(`/api/v1/export/zip?${query}`);

@@ -82,6 +82,7 @@ async function saveEdits(rows) {
   const edited = rows.filter((row) => editsOf(row).length);
   const amendment = (row) => ({
     ...asSeen(row),
+    seen: { digest: bases.get(row)?.digest },
     ...Object.fromEntries(editsOf(row).map((field) => [field.name, field.value || null])),
   });
   await inBatches(edited, "/bulk/amend", amendment, (row, { revision, problem }, sent) => {

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _forget_approved_tests()
     _record_what_devices_trust()
     _add_restore_holds()
+    _count_listed_runs()
 
 
 def _add_origins() -> None:
@@ -163,4 +164,14 @@ def _add_restore_holds() -> None:
         sa.Column("token_hash", sa.Text, nullable=False),
         sa.Column("outcome", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_restore_holds"),
+    )
+
+
+def _count_listed_runs() -> None:
+    """The overview used to add up the tools' usage, which counts a flow's steps too."""
+    op.execute(
+        """INSERT INTO usage (tool_id, day, finished, succeeded, calls, duration_ms, approvals, rejections)
+        SELECT '(runs)', COALESCE(finished_at, created_at) / 86400000, count(*),
+            count(*) FILTER (WHERE status = 'succeeded'), 0, 0, 0, 0
+        FROM runs WHERE parent_id IS NULL AND status IN ('succeeded', 'failed', 'timed_out') GROUP BY 2"""
     )
