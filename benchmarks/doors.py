@@ -112,8 +112,11 @@ Door = Rest | Mcp | Cli | Console
 @asynccontextmanager
 async def open_doors(bench: Bench) -> AsyncIterator[dict[str, Door]]:
     site = bench.site
-    bridge = Workstation(site.root / "workstation").mcp(**site.client_environment(site.add_client()))
-    async with site.mcp() as direct, bridge as bridged:
+    scope = {"connectors": [each["name"] for each in site.api.get("connectors")]}
+    bridge = Workstation(site.root / "workstation").mcp(
+        **site.client_environment(site.add_client(scope=scope))
+    )
+    async with site.mcp(site.add_client(scope=scope)) as direct, bridge as bridged:
         yield {
             "REST": Rest(site.api),
             "MCP": Mcp(direct, site.api),
