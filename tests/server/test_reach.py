@@ -154,6 +154,11 @@ def words_in(answers):
     return {word for word in WORDS for answer in answers if word in answer}
 
 
+def test_someone_elses_ended_run_has_no_approval_page(office):
+    console = console_of(office.site, office.people["member"])
+    assert console.get(f"/approvals/{office.names['run_id'][1]}").status_code == 404
+
+
 def test_every_console_route_has_a_rule():
     modules = (f"{pages.__name__}.{module.name}" for module in pkgutil.iter_modules(pages.__path__))
     routes = [route for module in modules for route in importlib.import_module(module).router.routes]
@@ -168,7 +173,8 @@ def test_a_console_route_admits_exactly_its_roles(office, route):
         codes = {http.request(method, each, json={}).status_code for each in addresses(office, path)}
         assert max(codes) < 500
         # What a role may not know of reads as missing. So does a passkey that nobody has.
-        return bool(codes - {303, 401, 403} - ({404} if method == "GET" and "{" in path else set()))
+        hides = "{" in path if method == "GET" else "{run_id}" in path
+        return bool(codes - {303, 401, 403} - ({404} if hides else set()))
 
     assert not admits(office.site.http(office.people["admin"].token))
     sessions = {role: console_of(office.site, person) for role, person in office.people.items()}
