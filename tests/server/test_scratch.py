@@ -24,7 +24,7 @@ def stall(*_):
     print("stalled", flush=True)
     time.sleep(100)
 
-archive.write_archive = restore._stage = stall
+archive.write_archive = restore.copy_database = stall
 main()
 """
 
