@@ -340,17 +340,19 @@ def test_revoking_cancels_the_runs_that_were_asked_for_with_it(site):
     assert [site.status(each) for each in asked] == ["cancelled", "cancelled", "queued"]
 
 
-async def test_revoking_cancels_the_runs_of_an_app_that_joined_an_earlier_grant(site):
-    admin, tool, device, app = (
-        site.add_person("admin"),
-        site.publish(risk="low"),
-        enrolled_device(site),
-        App(site),
-    )
+def connect_as_owner_and_thief(site):
+    """The stolen token, and the two access tokens of one grant."""
+    admin, app = site.add_person("admin"), App(site)
     stolen = site.api.post("tokens", name="stolen", person=admin.name)
-    makers, asked = (admin, Api.of_folder(site.folder, stolen["token"])), []
-    for maker in makers:
-        async with site.mcp(app.connect(console_of(site, maker))["access_token"]) as client:
+    makers = admin, Api.of_folder(site.folder, stolen["token"])
+    return stolen, [app.connect(console_of(site, maker))["access_token"] for maker in makers]
+
+
+async def test_revoking_cancels_the_runs_of_an_app_that_joined_an_earlier_grant(site):
+    tool, device = site.publish(risk="low"), enrolled_device(site)
+    (stolen, tokens), asked = connect_as_owner_and_thief(site), []
+    for token in tokens:
+        async with site.mcp(token) as client:
             request = {"device": device.name, "wait_for_device_seconds": 600, "request_id": unique("r")}
             asked.append((await call(client, "run_tool", tool=tool, **request))["run_id"])
 
@@ -360,17 +362,8 @@ async def test_revoking_cancels_the_runs_of_an_app_that_joined_an_earlier_grant(
 
 
 async def test_an_app_that_is_waiting_gets_nothing_after_its_connection_ends(site):
-    admin, tool, device, app = (
-        site.add_person("admin"),
-        site.publish(risk="low"),
-        enrolled_device(site),
-        App(site),
-    )
-    stolen = site.api.post("tokens", name="stolen", person=admin.name)
-    own, thiefs = (
-        app.connect(console_of(site, maker))["access_token"]
-        for maker in (admin, Api.of_folder(site.folder, stolen["token"]))
-    )
+    tool, device = site.publish(risk="low"), enrolled_device(site)
+    stolen, (own, thiefs) = connect_as_owner_and_thief(site)
     async with site.mcp(own) as first, site.mcp(thiefs) as second:
         run_id = (await call(first, "run_tool", tool=tool, device=device.name, wait_for_device_seconds=60))[
             "run_id"

@@ -2,7 +2,7 @@
 
 import secrets
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import ColumnElement, insert, select, update
 
 from sealrun_server.devices import identity, register
 from sealrun_server.store.names import check_name, name_key
@@ -38,6 +38,10 @@ def create_invite(
         replaces_id=replaces_id,
     )
     return invite_id, secret
+
+
+def is_open(tx: Transaction) -> ColumnElement[bool]:
+    return (invites.c.uses_left > 0) & (invites.c.expires_at > tx.now)
 
 
 def secret_hash(tx: Transaction, secret: str) -> str:

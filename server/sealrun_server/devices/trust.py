@@ -6,6 +6,9 @@ from sealrun_server.store.transaction import Record
 from sealrun_shared.messages import TrustHeld, TrustVersion
 from sealrun_shared.trust_state import FAULTS, TrustState, explain, state_of
 
+# What a query must select of a device for the functions here.
+TRUST_COLUMNS = ("trust_version", "trust_state", "trust_compared")
+
 
 def trust_state(device: Record, served: int) -> TrustState | None:
     """None until the device first connects. `served` is the version of the server's document."""

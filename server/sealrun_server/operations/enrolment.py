@@ -135,7 +135,7 @@ def _open_invites(tx: Transaction, which: ColumnElement[bool]) -> list[OpenInvit
         .join(tables.origins, tables.origins.c.id == invite.id)
         .outerjoin(tables.people, tables.people.c.id == invite.owner_id)
         .outerjoin(tables.devices, tables.devices.c.id == invite.replaces_id)
-        .where(which, invite.uses_left > 0, invite.expires_at > tx.now)
+        .where(which, invites.is_open(tx))
         .order_by(invite.id)
     )
     makers = origins.makers_of(tx, [row.id for row in rows])

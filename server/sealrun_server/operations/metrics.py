@@ -7,7 +7,7 @@ from sqlalchemy import Column, ColumnElement, func, select
 from sealrun_server.access.hold import current_hold
 from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.devices import register
-from sealrun_server.devices.trust import trust_state
+from sealrun_server.devices.trust import TRUST_COLUMNS, trust_state
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.tables import audit_entries, devices, executions
@@ -52,7 +52,7 @@ def measure(tx: Transaction, started_at: int, earlier: Figures | None) -> Figure
 
 
 def _devices_by_trust(tx: Transaction) -> dict[str, int]:
-    columns = devices.c["trust_version", "trust_state", "trust_compared"]
+    columns = devices.c[TRUST_COLUMNS]
     counts = {state.value: 0 for state in TrustState}
     for alike in tx.all(
         select(*columns, func.count().label("devices")).where(register.ACTIVE).group_by(*columns)

@@ -4,7 +4,7 @@ from functools import partial
 
 from sqlalchemy import bindparam, func, select
 
-from sealrun_server.catalog.trust_chain import current_trust
+from sealrun_server.catalog.trust_chain import trusts
 from sealrun_server.runs import presence
 from sealrun_server.runs.hub import Hub
 from sealrun_server.runs.status import Status
@@ -51,7 +51,7 @@ class CatchUp:
 
     def _look(self, tx: Transaction) -> tuple[dict[str, str], set[str], int]:
         links = {row.link: row.id for row in tx.all(_LINKS, replica=self._database.process)}
-        return links, {row.device_id for row in tx.all(_WITH_WORK)}, current_trust(tx).document.version
+        return links, {row.device_id for row in tx.all(_WITH_WORK)}, trusts(tx)[-1].document.version
 
 
 def _forget_links_of(tx: Transaction, missing: set[str]) -> None:

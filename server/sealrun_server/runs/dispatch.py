@@ -20,7 +20,7 @@ from sqlalchemy import (
 
 from sealrun_server.access.principal import caller_label
 from sealrun_server.catalog.contents import outline
-from sealrun_server.devices.trust import trust_fault, trust_state
+from sealrun_server.devices.trust import TRUST_COLUMNS, trust_fault, trust_state
 from sealrun_server.runs import deadlines
 from sealrun_server.runs.proofs import ALTERED
 from sealrun_server.runs.recheck import Recheck, stopped
@@ -52,7 +52,7 @@ def _first_slots(*statuses: Status) -> Select[*tuple[Any, ...]]:
 def _slots(is_slot: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     return (
         select(*EXECUTION_COLUMNS, devices.c.id.label("device"), devices.c.link)
-        .add_columns(*devices.c["trust_version", "trust_state", "trust_compared"])
+        .add_columns(*devices.c[TRUST_COLUMNS])
         .join_from(devices, executions, is_slot, isouter=True)
         .where(devices.c.id.in_(bindparam("ids", expanding=True)))
         .order_by(executions.c.run_id)

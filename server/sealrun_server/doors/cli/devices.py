@@ -107,13 +107,11 @@ def list_devices(
     found = api().get("devices", query=query, revoked=revoked, **only)
     columns = (*_COLUMNS, "revoked") if revoked else _COLUMNS
     problems = {each["trust"]["problem"]: each["trust"]["state"] for each in found if not each["revoked"]}
+    is_filtered = query or any(only.values())
+    empty = "No device matches." if is_filtered else "No devices. To add one, run `sealrun device invite`."
     show(
         found,
-        table(found, columns)
-        if found
-        else "No device matches."
-        if query or any(only.values())
-        else "No devices. To add one, run `sealrun device invite`.",
+        table(found, columns) if found else empty,
         *(f"\ntrust_{state}: {problem}" for problem, state in problems.items() if problem),
     )
 

@@ -107,10 +107,11 @@ def list_keys(tx: Transaction, _: Principal) -> list[Key]:
 
 @operation(Permission.ADMINISTER)
 def show_signed(tx: Transaction, _: Principal) -> Signed:
+    recovery = trust_chain.recovery(tx)
     return Signed(
-        documents=msgspec.to_builtins(trust_chain.trust_chain(tx)),
+        documents=msgspec.to_builtins([trust.envelope for trust in recovery.chain]),
         publications=msgspec.to_builtins(rotation.valid_publications(tx, current_trust(tx))),
-        lost=msgspec.to_builtins([trust.envelope for trust in trust_chain.recovery(tx).lost]),
+        lost=msgspec.to_builtins([trust.envelope for trust in recovery.lost]),
     )
 
 

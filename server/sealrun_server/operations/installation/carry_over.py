@@ -19,6 +19,7 @@ from sealrun_server.access.people import person_proof
 from sealrun_server.access.principal import PersonRole
 from sealrun_server.access.scope import Scope
 from sealrun_server.connectors.register import Connector, TokenProvider, sealed_form, unsealed
+from sealrun_server.devices.trust import TRUST_COLUMNS
 from sealrun_server.operations.installation.carry_descendants import Makers, end_descendants
 from sealrun_server.operations.installation.newer_data import Found, NewerData, Row
 from sealrun_server.runs.confirmers import APPROVERS
@@ -35,7 +36,6 @@ _DELETED = DISABLED | {"archived": True, "ai_access": False, "clearance": None}
 _STRICTNESS: list[str | None] = [Policy.AUTO, None, Policy.CONFIRM, Policy.DENY]
 _TIME_IN_ID = re.compile(r"[a-z]+_([0-9a-f]{14})[0-9a-f]{16}")
 _NAMED = (tables.people, tables.groups, tables.clients, tables.devices)
-_TRUST = ("trust_version", "trust_state", "trust_compared")
 # How a changed column is told. Any other is told by its name, unless it only goes with another.
 _WORDS = {
     "revoked_at": "revoked",
@@ -55,7 +55,7 @@ _WORDS = {
 }
 _UNTOLD = {
     *("proof", "name_key", "disabled_by_admin", "stamp", "clearance", "sign_count", "untrusted_read_at"),
-    *("confirmed_until", *_TRUST, *(set(tables.sso_accounts.c.keys()) - {"subject"})),
+    *("confirmed_until", *TRUST_COLUMNS, *(set(tables.sso_accounts.c.keys()) - {"subject"})),
 }
 
 
@@ -166,7 +166,7 @@ def _device(tx: Transaction, old: Row, new: Row) -> Row:
     )
     # A device never goes back to an earlier trust document.
     latest = max(new, old, key=lambda row: row["trust_version"] or 0)
-    return (flags(tx, old, new) or {}) | {name: latest[name] for name in _TRUST}
+    return (flags(tx, old, new) or {}) | {name: latest[name] for name in TRUST_COLUMNS}
 
 
 def _common_hosts(model: type[Any], *lists: str) -> Narrow:

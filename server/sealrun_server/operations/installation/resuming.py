@@ -13,6 +13,7 @@ from sealrun_server.access.credentials import Audience
 from sealrun_server.access.organization import read_choices
 from sealrun_server.audit import log
 from sealrun_server.catalog.trust_chain import recovery
+from sealrun_server.devices.invites import is_open
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
 from sealrun_server.operations.installation.carry_over import Carried
@@ -104,8 +105,7 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
     tokens = select(credentials.c.id, name, person, people.c.roles).join_from(credentials, people)
     lasts = or_(credentials.c.expires_at.is_(None), credentials.c.expires_at > tx.now)
     owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
-    usable = invites.c.uses_left > 0, invites.c.expires_at > tx.now
-    open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(*usable), "id")
+    open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(is_open(tx)), "id")
     keys = recovery(tx)
     # A device agent of release 0.1.0 shows no document, but its number tells.
     is_astray = (

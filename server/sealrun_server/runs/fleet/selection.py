@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 
 from sealrun_server.access.people import person_or_none
+from sealrun_server.devices.trust import TRUST_COLUMNS
 from sealrun_server.expressions import Expression
 from sealrun_server.runs import submit
 from sealrun_server.runs.fleet import query
@@ -25,7 +26,7 @@ from sealrun_shared.tool import Platform, Risk
 MOST_DEVICES = 50_000
 _CHOSEN = select(
     *devices.c["id", "name", "name_key", "platform", "owner_id", "link", "cloned", "revoked_at", "facts"],
-    *devices.c["trust_version", "trust_state", "trust_compared"],
+    *devices.c[TRUST_COLUMNS],
 )
 
 
