@@ -13,6 +13,7 @@ from sealrun_shared.errors import SealrunError
 from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, publish_http, run
 from tests.support.installation import call, definition, unique
+from tests.support.oauth import console_of
 
 TEXT = {"type": "string"}
 LOGIN = {"type": "object", "properties": {"kind": TEXT, "phrase": TEXT | {"format": "password"}}}
@@ -128,7 +129,7 @@ def test_a_tool_synced_without_secret_fields_hides_all_inner_text_until_the_next
     publish_as_first_release_synced_it(site, tool)
     shown = asked()
     assert (shown["name"], shown["account"]["seats"]) == ("dana", 3)
-    assert "syncs the connector" in shown["account"]["role"]
+    assert "sync its connector" in shown["account"]["role"]
     assert json.loads(service.seen[0].body)["account"]["logins"][0]["phrase"] == phrase
 
     # The first release remembered having synced the tool without them.
@@ -140,6 +141,23 @@ def test_a_tool_synced_without_secret_fields_hides_all_inner_text_until_the_next
     sync(site, tool.split(".")[2])
     assert asked()["account"] == account("(hidden)") | {"seats": 3}
     assert_kept_nowhere(site, phrase)
+
+
+async def test_what_the_first_release_recorded_is_hidden_when_it_is_shown(site, tool, phrase):
+    publish_as_first_release_synced_it(site, tool)
+    site.api.put("tools", tool, "approval", policy="confirm")
+    site.api.put("tools", tool, "ai-access", on=True)
+    arguments = {"name": "dana", "account": account(phrase)}
+    async with site.mcp(site.add_client(scope={"connectors": [tool.split(".")[2]]})) as client:
+        run_id = (await call(client, "run_tool", tool=tool, arguments=arguments))["run_id"]
+    site.api.post("approvals", run_id, "approve", always_seconds=60)
+    site.finished(run_id)
+    site.sql("UPDATE runs SET arguments = :plain WHERE id = :id", plain=json.dumps(arguments), id=run_id)
+
+    [rule] = [each for each in site.api.get("policy", "rules") if each["tool"] == tool]
+    for shown in (json.dumps(rule), console_of(site, site.api).get(f"/runs/{run_id}").text):
+        assert "dana" in shown
+        assert phrase not in shown
 
 
 def fingerprints(site, tool):

@@ -138,7 +138,7 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
 @operation(Permission.VIEW)
 def list_rules(tx: Transaction, principal: Principal) -> list[AllowRule]:
     sight = Sight(tx, principal)
-    return [_rule(sight, row) for row in tx.all(_rules(tx, principal))]
+    return [_rule(tx, sight, row) for row in tx.all(_rules(tx, principal))]
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)
@@ -148,7 +148,7 @@ def revoke_rule(tx: Transaction, principal: Principal, rule_id: str) -> AllowRul
         raise NotFound(f"There is no rule {quoted(rule_id)} of yours. See `sealrun policy rules`.")
     end_rules(tx, principal, allow_rules.c.id == row.id)
     recheck.stop_disallowed(tx, executions.c.tool_id == row.tool)
-    return _rule(Sight(tx, principal), row)
+    return _rule(tx, Sight(tx, principal), row)
 
 
 def _subject(tx: Transaction, principal: Principal, question: Question) -> Principal | None:
@@ -170,7 +170,7 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
             allow_rules.c.tool_id.label("tool"),
             runs.c.client_name.label("client"),
             *runs.c["client_id", "arguments", "lineage"],
-            executions.c.revision,
+            *executions.c["revision", "digest"],
             devices.c.name.label("device"),
             people.c.name.label("approver"),
         )
@@ -187,6 +187,9 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
     return live if principal.holds(PersonRole.APPROVER) else live.where(theirs)
 
 
-def _rule(sight: Sight, row: Record) -> AllowRule:
-    derived = {"expires_at": moment(row.expires_at), "arguments": sight.arguments(row)}
+def _rule(tx: Transaction, sight: Sight, row: Record) -> AllowRule:
+    derived = {
+        "expires_at": moment(row.expires_at),
+        "arguments": sight.arguments(row, outline(tx, row.digest)),
+    }
     return AllowRule.model_validate(row._asdict() | derived)

@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log
+from sealrun_server.catalog.contents import outline
 from sealrun_server.operations.base import Caller, Input, Name, Note, moment, operation
 from sealrun_server.runs import recheck, submit
 from sealrun_server.runs.containment import note_untrusted_read
@@ -190,9 +191,10 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
 @operation(Permission.VIEW)
 def describe_request(tx: Transaction, principal: Principal, run_id: str) -> RequestDetail:
     run = find_run(tx, principal, run_id)
+    digest = tx.scalar(select(executions.c.digest).filter_by(run_id=run.id).limit(1))
     derived = {
         "run_id": run.id,
-        "arguments": Sight(tx, principal).arguments(run),
+        "arguments": Sight(tx, principal).arguments(run, outline(tx, digest)),
         "device_count": sum(run.counts.values()),
         "requested_by": caller_label(run),
         "answered_by": tx.scalar(select(people.c.name).join(approvals).where(approvals.c.run_id == run.id)),

@@ -11,7 +11,7 @@ from sealrun_shared.secrets import masked, spellings
 from sealrun_shared.text import visible
 
 HIDDEN = "(hidden)"
-PERHAPS_SECRET = "(hidden until an admin syncs the connector again)"
+PERHAPS_SECRET = "(hidden, as this revision predates secret fields: an admin can sync its connector)"
 # Text that only may be a secret is masked from this length on. A shorter one would mask ordinary words.
 _SHORTEST_DOUBTFUL = 6
 

@@ -98,16 +98,17 @@ class Sight:
     def difference_between(self, tool: Record, old: int | None, new: int) -> str:
         return self.difference(self._whole(tool, old) if old else None, self._whole(tool, new))
 
-    def arguments(self, run: Record) -> dict[str, Any]:
+    def arguments(self, run: Record, revision: Revision) -> dict[str, Any]:
         """As they were asked for. A step's can hold the fixed values of the flows around it."""
         flows = [] if self._sees_fixed else [outline(self._tx, digest) for _, digest in Lineage.of(run).flows]
-        return fixed_values.withheld_from(run.arguments, flows)
+        # Release 0.1.0 stored the secrets inside an argument as they came.
+        return without_secrets(
+            fixed_values.withheld_from(run.arguments, flows), secrecy_of(self._tx, [revision])
+        )
 
     def values(self, run: Record, revision: Revision) -> dict[str, Any]:
         """All that the tool gets."""
-        # Release 0.1.0 stored the secrets inside an argument as they came.
-        arguments = without_secrets(self.arguments(run), secrecy_of(self._tx, [revision]))
-        return with_defaults(self.shown(revision).parameters, arguments)
+        return with_defaults(self.shown(revision).parameters, self.arguments(run, revision))
 
     def _whole(self, tool: Record, number: int) -> Revision:
         if not self.sees_all and number not in self.numbers(tool):
