@@ -110,10 +110,15 @@ def disable_signed_only_by(tx: Transaction, keys: Sequence[TrustedKey], trust: T
     if all(key.role is not KeyRole.PUBLISHER for key in keys):
         return []
     without = Trust.pinned(trust.envelope, (key.public for key in keys))
-    unsigned = [tool for tool in tx.all(_PUBLISHED) if not valid_publication(tx, tool, without)]
+    return [tool.id for tool in disable_unsigned(tx, without) if tool.enabled]
+
+
+def disable_unsigned(tx: Transaction, trust: Trust) -> list[Record]:
+    """Disable every tool that a device which follows this document would refuse. Returns them as they were."""
+    unsigned = [tool for tool in tx.all(_PUBLISHED) if not valid_publication(tx, tool, trust)]
     for tool in unsigned:
         change_tool(tx, tool.id, enabled=False, disabled_by_admin=True)
-    return [tool.id for tool in unsigned if tool.enabled]
+    return unsigned
 
 
 def _one_change(
@@ -148,9 +153,9 @@ def _carry_tools_over(
     tx: Transaction, before: Trust, change: Change, signatures: Mapping[str, Signature]
 ) -> None:
     for tool in tx.all(_PUBLISHED):
-        if valid_publication(tx, tool, change.trust):
+        if not change.added or valid_publication(tx, tool, change.trust):
             continue
-        if change.added and (old := valid_publication(tx, tool, before)):
+        if old := valid_publication(tx, tool, before):
             signature = (signatures[tool.id],) if tool.id in signatures else ()
             new = replace(seal(peek(old, Publication)), signatures=signature)
             try:
@@ -161,6 +166,4 @@ def _carry_tools_over(
                 ) from None
             change_tool(tx, tool.id, publication=msgspec.json.encode(new))
             change.signed_again.append(tool.id)
-        else:
-            change_tool(tx, tool.id, enabled=False, disabled_by_admin=True)
-            change.publish_again.append(tool.id)
+    change.publish_again = [tool.id for tool in disable_unsigned(tx, change.trust)]

@@ -4,19 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, update
 
 from sealrun_server.audit import log
 from sealrun_server.catalog import key_changes, lost_trust, rotation
 from sealrun_server.catalog.key_recovery import Recovery
-from sealrun_server.catalog.tools import change_tool
 from sealrun_server.catalog.trust_chain import append_trust, current_trust, recovery, remember_trust, trusts
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home, successor
 from sealrun_server.home.key_files import read_key
-from sealrun_server.operations.installation.carry_over import DISABLED, Carried
+from sealrun_server.operations.installation.carry_over import Carried
 from sealrun_server.operations.installation.newer_data import Found, earlier_folders
-from sealrun_server.store.tables import devices, lost_trust_documents, tools, trust_documents
+from sealrun_server.store.tables import devices, lost_trust_documents, trust_documents
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import messages
 from sealrun_shared.envelope import Envelope, seal
@@ -135,9 +134,5 @@ def _differences(before: Recovery, after: Recovery) -> list[Carried]:
 
 
 def _disable_unsigned(tx: Transaction) -> list[Carried]:
-    trust = current_trust(tx)
-    enabled = tx.all(select(tools).where(tools.c.enabled).order_by(tools.c.id))
-    unsigned = [tool.id for tool in enabled if not rotation.valid_publication(tx, tool, trust)]
-    for tool_id in unsigned:
-        change_tool(tx, tool_id, **DISABLED)
+    unsigned = [tool.id for tool in rotation.disable_unsigned(tx, current_trust(tx)) if tool.enabled]
     return [Carried(kind="tool", name=each, change="disabled: its key was withdrawn") for each in unsigned]
