@@ -155,7 +155,7 @@ def test_an_acceptance_is_of_the_revision_that_was_seen(site, builder):
     tool = publish(builder, risk="low")
     publish(builder, "echo swapped", like=tool, risk="low")
     refused("revision 2 is", site.api.post, "tools", tool, "accept", revision=1)
-    refused("may not administer", builder.post, "tools", tool, "accept", revision=2)
+    refused("without the admin role", builder.post, "tools", tool, "accept", revision=2)
     assert rule(site, tool) == RULE
     accept(site, tool)
     builder.post("tools", tool, "publish")

@@ -23,7 +23,7 @@ class Permission(StrEnum):
     VIEW = "use the API"
     BUILD = "write, test and publish tools"
     PROPOSE = "propose tools"
-    ADMINISTER = "administer this server"
+    ADMINISTER = "do this without the admin role"
 
 
 @dataclass(frozen=True)
