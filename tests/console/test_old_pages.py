@@ -448,3 +448,37 @@ async def test_nothing_is_done_to_a_later_tool_of_the_same_id(site, page, label)
     await button(page, label).click()
     await expect(page.get_by_role("main")).to_contain_text("another of that name")
     assert site.api.get("tools", tool) == before | {"next_stamp": ANY}
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+async def test_an_edit_of_a_deleted_tool_buries_no_later_one_of_its_id(site, page, reloads):
+    tool = site.api.post("tools", definition=definition())["id"]
+    await page.goto(f"/tools/{tool}")
+    await page.get_by_label("Title").fill("Mine")
+    await expect(page.locator("#draft-state")).to_have_text("Draft kept")
+    swap(site, tool)
+    if reloads:
+        await page.reload()
+
+    async def save():
+        await button(page, "Save revision…").click()
+        await page.locator("#save-dialog").get_by_role("button", name="Save").click()
+
+    await save()
+    await expect(page.locator("#save-dialog")).to_be_hidden()
+    await expect(page.locator("#conflict")).to_contain_text("Revision 1 was saved while you were editing")
+    assert site.api.get("tools", tool)["latest"] == 1
+    await button(page, "Take in these changes").click()
+    await expect(page.locator("#conflict")).to_be_hidden()
+    async with page.expect_navigation():
+        await save()
+    assert site.api.get("tools", tool)["definition"]["title"] == "Mine"
+
+
+async def test_a_later_tool_of_the_same_id_is_not_cloned(site, page):
+    tool = site.api.post("tools", definition=definition())["id"]
+    await page.goto(f"/tools?q={tool}")
+    swap(site, tool)
+    await page.locator(f'tr[data-id="{tool}"] [data-do=openClone]').dispatch_event("click")
+    await button(page.locator("#clone"), "Clone").click()
+    await conflict(page, "another of that name")

@@ -67,6 +67,11 @@ def find_draft(tx: Transaction, person_id: str, tool_id: str) -> Record:
     return draft
 
 
+def base_of(draft: Record, tool: Record | None) -> int:
+    """With its tool deleted or renamed meanwhile, the draft is that of a new one, whatever has the id now."""
+    return int(draft.base) if tool and draft.updated_at >= tool.created_at else 0
+
+
 def definition_of(draft: Record) -> dict[str, Any]:
     return msgspec.json.decode(draft.definition, type=dict[str, Any])
 

@@ -45,7 +45,17 @@ class DraftMoved(Conflict):
     code = "draft_moved"
 
 
-class Save(Input):
+class Edit(Input):
+    tool_created_at: AwareDatetime | None = Field(
+        None, description="The tool's `created_at` as you read it. For a later tool of that id, `base` is 0"
+    )
+
+    def base_in(self, tool: Record | None, base: int) -> int:
+        is_another = tool and self.tool_created_at and self.tool_created_at != moment(tool.created_at)
+        return 0 if is_another else base
+
+
+class Save(Edit):
     definition: dict[str, Any] = Field(description=_DEFINITION)
     notes: Note | None = None
     base: int | None = Field(None, ge=0, lt=2**31, description=_BASE)
@@ -59,7 +69,7 @@ class Saved(BaseModel):
     blockers: list[str]
 
 
-class DraftChange(Input):
+class DraftChange(Edit):
     definition: dict[str, Any] = Field(description=f"{_DEFINITION}. It need not be valid yet")
     base: int | None = Field(None, ge=0, lt=2**31, description=f"{_BASE}. By default it stays as it was")
     seen: AwareDatetime | None = Field(None, description="Refuse if the draft was changed after this")
@@ -76,7 +86,7 @@ class Draft(DraftSummary):
     definition: dict[str, Any]
 
 
-class Copy(Input):
+class Copy(Change):
     suffix: Name
     platform: Platform | None = None
     revision: RevisionNumber | None = None
@@ -124,6 +134,7 @@ async def save_tool(caller: Caller, save: Save) -> Saved:
 @operation(Permission.BUILD, writes=True, harmless=True)
 def clone_tool(tx: Transaction, principal: Principal, tool_id: str, copy: Copy) -> Saved:
     tool = catalog.find_tool(tx, tool_id)
+    copy.check_seen(tool.id, summary_of(tx, tool.id))
     definition = to_definition(catalog.revision_content(tx, tool, copy.revision)) | {"suffix": copy.suffix}
     if copy.platform and copy.platform != definition.get("platform", copy.platform):
         shell = definition["shell"].replace("powershell", "pwsh")
@@ -216,7 +227,11 @@ def keep_draft(tx: Transaction, principal: Principal, tool_id: str, change: Draf
     earlier = drafts.draft_or_none(tx, principal.person_id, tool_id)
     if earlier and change.seen and moment(earlier.updated_at) > change.seen:
         raise DraftMoved("Your draft was changed elsewhere, as in another tab. Choose which version to keep.")
-    base = change.base if change.base is not None else earlier.base if earlier else _latest(tx, tool_id)
+    tool = catalog.tool_or_none(tx, tool_id)
+    if change.base is not None:
+        base = change.base_in(tool, change.base)
+    else:
+        base = drafts.base_of(earlier, tool) if earlier else _latest(tool)
     drafts.keep_draft(tx, principal.person_id, tool_id, base, change.definition)
     # An editor saves every few seconds; its start is the event.
     if earlier is None:
@@ -245,17 +260,18 @@ def _save(tx: Transaction, principal: Principal, revision: Revision, save: Save)
     edited = (save.tool and catalog.tool_or_none(tx, save.tool)) or None
     tool_id = edited.id if edited else revision.id
     drafts.check_editable(save.tool or tool_id)
-    latest = _latest(tx, tool_id)
+    tool = edited or catalog.tool_or_none(tx, tool_id)
+    latest = _latest(tool)
     if save.tool and not edited and latest:
         raise Conflict(f"There is already a tool {revision.id}. Choose another suffix.")
-    if save.base is not None and save.base != latest:
+    if save.base is not None and (base := save.base_in(tool, save.base)) != latest:
         # A folder's author still has the folder, so it never displaces other work in a draft.
         keeps = bool(save.tool) or not drafts.draft_or_none(tx, principal.person_id, tool_id)
         if keeps:
-            drafts.keep_draft(tx, principal.person_id, tool_id, save.base, save.definition)
-        log.record(tx, principal, "draft.conflict", tool=tool_id, base=save.base, latest=latest)
+            drafts.keep_draft(tx, principal.person_id, tool_id, base, save.definition)
+        log.record(tx, principal, "draft.conflict", tool=tool_id, base=base, latest=latest)
         return Outdated(
-            f"{tool_id} is now at revision {latest}, but you edited from {save.base}. Nothing was overwritten"
+            f"{tool_id} is now at revision {latest}, but you edited from {base}. Nothing was overwritten"
             f"{', and your work is kept as your draft' if keeps else ''}. "
             f"Take in what changed, then save with {latest} as the base."
         )
@@ -269,11 +285,11 @@ def _save(tx: Transaction, principal: Principal, revision: Revision, save: Save)
     return store_revision(tx, principal, revision, save.notes)
 
 
-def _latest(tx: Transaction, tool_id: str) -> int:
-    tool = catalog.tool_or_none(tx, tool_id)
+def _latest(tool: Record | None) -> int:
     return tool.latest if tool else 0
 
 
 def _draft_summary(tx: Transaction, draft: Record) -> DraftSummary:
-    latest = _latest(tx, draft.tool_id)
-    return DraftSummary(id=draft.tool_id, base=draft.base, latest=latest, updated_at=moment(draft.updated_at))
+    tool = catalog.tool_or_none(tx, draft.tool_id)
+    base, updated_at = drafts.base_of(draft, tool), moment(draft.updated_at)
+    return DraftSummary(id=draft.tool_id, base=base, latest=_latest(tool), updated_at=updated_at)

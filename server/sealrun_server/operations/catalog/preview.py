@@ -217,8 +217,7 @@ def _work(tx: Transaction, principal: Principal, key: str) -> Work:
     draft = drafts.draft_or_none(tx, principal.person_id, key) if editable else None
     latest = tool.latest if tool else 0
     if draft:
-        # With the tool deleted or renamed meanwhile, the draft is that of a new one.
-        base = draft.base if tool else 0
+        base = drafts.base_of(draft, tool)
         return Work(
             key, drafts.definition_of(draft), base, latest, moment(draft.updated_at), builtin, editable
         )

@@ -75,9 +75,10 @@ handleButtons({
     location.assign(`/api/v1/export/zip?${query}`);
   },
   openClone(button) {
-    const { id } = button.closest("tr").dataset;
+    const { id, seen } = marked(button.closest("tr"));
     const [platform, , ...suffix] = id.split(".");
-    const fields = byId("clone").querySelector("form").elements;
+    const { dataset, elements: fields } = byId("clone").querySelector("form");
+    dataset.body = JSON.stringify({ seen });
     [fields.tool.value, fields.platform.value, fields.suffix.value] = [id, platform, `${suffix.join(".")}.copy`];
     // Only a script's id starts with a platform.
     fields.platform.disabled = fields.platform.closest("label").hidden = !fields.platform.value;

@@ -19,6 +19,7 @@ const editable = "editable" in form.dataset;
 let definition = parseJson(form.dataset.definition);
 let kind = form.dataset.kind;
 let base = Number(form.dataset.base);
+let createdAt = form.dataset.createdAt || null;
 let seen = form.dataset.draftedAt || NEVER;
 let unsent = false;
 let underWay = false;
@@ -111,7 +112,7 @@ async function send() {
   if (!unsent) return;
   [unsent, underWay] = [false, true];
   try {
-    seen = (await api("PUT", `/drafts/${path}`, { definition, base, seen })).updated_at;
+    seen = (await api("PUT", `/drafts/${path}`, { definition, base, tool_created_at: createdAt, seen })).updated_at;
   } catch (error) {
     unsent = true;
     say(`Draft not kept. ${error.message}`);
@@ -134,7 +135,7 @@ const reload = () =>
     });
     if (!draft) return leave(location.pathname);
     ({ definition, updated_at: seen } = draft);
-    base = draft.latest ? draft.base : 0;
+    base = draft.base;
     unsent = false;
     show();
     byId("draft-moved").hidden = true;
@@ -196,12 +197,12 @@ const canonical = (whole) =>
 /** Fields that only they changed become theirs. Where both changed one, the local edit stays. */
 async function takeInRevisions() {
   const theirs = await api("GET", `/tools/${path}`);
-  const known = base > 0 && base <= theirs.latest;
+  const known = base > 0 && base <= theirs.latest && Date.parse(theirs.created_at) === Date.parse(createdAt);
   const start = known ? (await api("GET", `/tools/${path}?revision=${base}`)).definition : {};
   for (const name of Object.keys({ ...start, ...theirs.definition })) {
     if (canonical(definition[name]) === canonical(start[name])) definition[name] = theirs.definition[name];
   }
-  base = theirs.latest;
+  [base, createdAt] = [theirs.latest, theirs.created_at];
   show();
   unsent = true;
   await flush();
@@ -214,7 +215,8 @@ async function save({ elements }) {
   await flush();
   await inTurn(async () => {
     try {
-      const saved = await api("POST", "/tools", { definition, base, tool: key, notes: elements.notes.value || null });
+      const notes = elements.notes.value || null;
+      const saved = await api("POST", "/tools", { definition, base, tool: key, tool_created_at: createdAt, notes });
       leave(`/tools/${saved.id}`);
     } catch (error) {
       if (error.code !== "outdated_base") throw error;
