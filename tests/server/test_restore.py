@@ -559,6 +559,7 @@ def test_every_table_is_carried_over_or_grants_nothing():
         "proposals",
         "assistant_turns",
         "throttles",
+        "clock",
         "client_changes",
         "oauth_grants",
         "trust_documents",

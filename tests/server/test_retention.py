@@ -44,5 +44,5 @@ def test_the_search_reads_only_rows_that_still_have_output(own_site):
     with engine.opened(home.database_url) as connection:
         connection.connection.set_trace_callback(statements.append)
         retention.overdue(Transaction(connection, home))
-        plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statements[0]}").all()
+        plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statements[-1]}").all()
     assert "ix_executions_output" in plan[0].detail

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import delete, insert, select, update
 
 from sealrun_server.access.oauth_redirects import destination, document_host
+from sealrun_server.store.clock import settled_now
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import oauth_apps
 from sealrun_server.store.transaction import Transaction, new_id
@@ -43,7 +44,7 @@ def register(
     """The app's id and secret."""
     for uri in redirect_uris:
         destination(uri)
-    tx.execute(delete(oauth_apps).where(oauth_apps.c.expires_at <= tx.now))
+    tx.execute(delete(oauth_apps).where(oauth_apps.c.expires_at <= settled_now(tx)))
     # The oldest make way, so that strangers can neither fill the disk nor close registration for others.
     waiting = select(oauth_apps.c.id).filter_by(name_key=None, authorized=False)
     surplus = waiting.order_by(oauth_apps.c.id.desc()).offset(UNAUTHORIZED_KEPT - 1)

@@ -18,6 +18,7 @@ from sealrun_server.access.credentials import BY_OAUTH, Audience, current_princi
 from sealrun_server.access.oauth_apps import OAuthError
 from sealrun_server.access.oauth_grants import end_connections
 from sealrun_server.access.pkce import challenge_of
+from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import credentials, oauth_connections
 from sealrun_server.store.transaction import Record, Transaction, new_id
 
@@ -133,8 +134,9 @@ def _expiry(tx: Transaction, kind: str, ends_at: int | None) -> int:
 
 
 def _next_secret(tx: Transaction, kind: str, connection: Mapping[str, Any]) -> str:
-    tx.execute(delete(oauth_connections).where(oauth_connections.c.expires_at <= tx.now))
-    tx.execute(delete(credentials).filter_by(audience=Audience.MCP).where(credentials.c.expires_at <= tx.now))
+    past = settled_now(tx)
+    tx.execute(delete(oauth_connections).where(oauth_connections.c.expires_at <= past))
+    tx.execute(delete(credentials).filter_by(audience=Audience.MCP).where(credentials.c.expires_at <= past))
     body = f"{kind}.{connection['id']}.{secrets.token_urlsafe(32)}"
     secret = f"{body}.{_seal(tx, body)}"
     expires_at = _expiry(tx, kind, connection["ends_at"])

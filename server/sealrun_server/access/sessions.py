@@ -7,6 +7,7 @@ from sealrun_server.access.credentials import Audience, authenticate, issue_toke
 from sealrun_server.access.principal import Principal
 from sealrun_server.access.throttle import remember_address
 from sealrun_server.audit import log
+from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import credentials
 from sealrun_server.store.transaction import Record, Transaction
 
@@ -14,14 +15,14 @@ SESSION_SECONDS = 12 * 3600
 LINK_SECONDS = 3600
 # A session is named after how it began.
 BY_LINK = "link"
-_BRIEF = credentials.c.audience.in_([Audience.CONSOLE, Audience.LINK, Audience.LOGIN])
+BRIEF = credentials.c.audience.in_([Audience.CONSOLE, Audience.LINK, Audience.LOGIN])
 
 
 def start_session(
     tx: Transaction, principal: Principal, method: str, address: str, made_by: str | None
 ) -> str:
     """The cookie's value."""
-    tx.execute(delete(credentials).where(_BRIEF, credentials.c.expires_at <= tx.now))
+    tx.execute(delete(credentials).where(BRIEF, credentials.c.expires_at <= settled_now(tx)))
     origins.forget_spent(tx, principal.person_id)
     log.record(tx, principal, "person.signed_in", method=method, address=address)
     remember_address(tx, principal.person_name, address)
@@ -36,15 +37,15 @@ def session_of(tx: Transaction, principal: Principal, audience: Audience = Audie
 
 
 def end_sessions(tx: Transaction, person_id: str, *, keep: str | None = None) -> None:
-    tx.execute(delete(credentials).filter_by(person_id=person_id).where(_BRIEF, credentials.c.id != keep))
+    tx.execute(delete(credentials).filter_by(person_id=person_id).where(BRIEF, credentials.c.id != keep))
 
 
 def end_everyones_sessions(tx: Transaction, *, keep: str | None) -> None:
-    tx.execute(delete(credentials).where(_BRIEF, credentials.c.id != keep))
+    tx.execute(delete(credentials).where(BRIEF, credentials.c.id != keep))
 
 
 def end_session(tx: Transaction, principal: Principal) -> None:
-    tx.execute(delete(credentials).where(_BRIEF, credentials.c.id == principal.credential_id))
+    tx.execute(delete(credentials).where(BRIEF, credentials.c.id == principal.credential_id))
 
 
 def sign_in_link(tx: Transaction, maker: Principal, person_id: str) -> tuple[str, int]:

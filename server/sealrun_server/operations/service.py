@@ -23,6 +23,7 @@ from sealrun_server.home.home import Home
 from sealrun_server.home.scratch import remove_leftovers
 from sealrun_server.notifications.announcer import Announcer
 from sealrun_server.operations.access.sso_watch import SsoWatch
+from sealrun_server.operations.clock_watch import ClockWatch
 from sealrun_server.runs import presence, retention
 from sealrun_server.runs.catch_up import CatchUp
 from sealrun_server.runs.fleet.conductor import Conductor
@@ -93,6 +94,7 @@ class Service:
         loops.append(_repeat(Conductor(self.database).conduct))
         loops += _repeat(self._erase_old_output), _repeat(self._remove_leftovers)
         loops.append(_repeat(self.sso.suspend_unconfirmed))
+        loops.append(_repeat(ClockWatch(self.database).follow_clock))
         if self.home.settings.sso_issuer:
             loops.append(_repeat(self._recheck_people))
         if self.database.is_shared:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Text, bindparam, case, func, select, update
 
 from sealrun_server.runs.usage import DAY_MS
+from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import executions, flow_steps, runs
 from sealrun_server.store.transaction import Transaction, lowest_id
 
@@ -35,7 +36,7 @@ _ERASE = (
 
 def overdue(tx: Transaction) -> list[str]:
     """The next few executions whose output is past its time."""
-    cutoff = tx.now - tx.home.settings.output_retention_days * DAY_MS
+    cutoff = settled_now(tx) - tx.home.settings.output_retention_days * DAY_MS
     return [row.id for row in tx.all(OVERDUE, cutoff=cutoff, first_recent=lowest_id("run", cutoff))]
 
 

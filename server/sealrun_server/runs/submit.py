@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.flows.pinning import why_blocked
@@ -26,8 +26,13 @@ REPEAT_WINDOW_MS = 60_000
 _BY_REQUEST_ID = select(runs).where(
     runs.c.requester == bindparam("requester"), runs.c.request_id == bindparam("request_id")
 )
+# Times and ids from while the clock was ahead would make that run the latest, and recent, for as long again.
 _LATEST_ALIKE = (
-    select(runs).where(runs.c.fingerprint == bindparam("same")).order_by(runs.c.id.desc()).limit(1)
+    select(runs)
+    .where(runs.c.fingerprint == bindparam("same"))
+    .where((func.coalesce(runs.c.finished_at, 0) < bindparam("future")) | (runs.c.status == Status.UNKNOWN))
+    .order_by(runs.c.id.desc())
+    .limit(1)
 )
 
 
@@ -145,7 +150,8 @@ def earlier_run(
             )
     else:
         # Clients send a call again when its answer is lost, and the model need not even know.
-        run = None if risk is Risk.READ_ONLY else tx.first(_LATEST_ALIKE, same=fingerprint)
+        future = tx.now + REPEAT_WINDOW_MS
+        run = None if risk is Risk.READ_ONLY else tx.first(_LATEST_ALIKE, same=fingerprint, future=future)
         if run and run.status != Status.UNKNOWN and tx.now - (run.finished_at or tx.now) >= REPEAT_WINDOW_MS:
             run = None
     return Accepted(run.id, Status(run.status), repeated=True) if run else None

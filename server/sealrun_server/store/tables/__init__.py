@@ -17,7 +17,7 @@ from sealrun_server.store.tables.of_access import (
     restore_holds,
     throttles,
 )
-from sealrun_server.store.tables.of_audit import audit_entries
+from sealrun_server.store.tables.of_audit import audit_entries, clock
 from sealrun_server.store.tables.of_catalog import (
     assistant_turns,
     contents,
@@ -57,6 +57,7 @@ __all__ = [
     "client_changes",
     "client_policies",
     "clients",
+    "clock",
     "connectors",
     "contents",
     "credentials",

@@ -1,4 +1,4 @@
-"""The audit log."""
+"""The audit log, and the clock that dates it."""
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
@@ -24,4 +24,13 @@ audit_entries = Table(
         partial_index(f"ix_audit_entries_{name}", name, "number", where=f"{name} IS NOT NULL")
         for name in ("person", "client", "tool", "device", "run_id")
     ),
+)
+
+# One row: see store/clock.py.
+clock = Table(
+    "clock",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    required("reading", BigInteger),
+    required("settled", BigInteger),
 )

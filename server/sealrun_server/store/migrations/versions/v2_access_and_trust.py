@@ -18,6 +18,7 @@ def upgrade() -> None:
     _record_what_devices_trust()
     _add_restore_holds()
     _count_listed_runs()
+    _add_clock()
 
 
 def _add_origins() -> None:
@@ -175,3 +176,15 @@ def _count_listed_runs() -> None:
             count(*) FILTER (WHERE status = 'succeeded'), 0, 0, 0, 0
         FROM runs WHERE parent_id IS NULL AND status IN ('succeeded', 'failed', 'timed_out') GROUP BY 2"""
     )
+
+
+def _add_clock() -> None:
+    """It starts from the last audit entry, as the clock may be wrong right now."""
+    op.create_table(
+        "clock",
+        sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
+        sa.Column("reading", sa.BigInteger, nullable=False),
+        sa.Column("settled", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_clock"),
+    )
+    op.execute("INSERT INTO clock SELECT 1, at, at FROM audit_entries ORDER BY number DESC LIMIT 1")

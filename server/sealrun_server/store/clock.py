@@ -1,0 +1,31 @@
+"""The time by which things are deleted. A clock can be wrong for a while, and a deletion cannot be undone.
+
+Whatever only refuses something, such as the end of a token, goes by `tx.now` instead.
+"""
+
+from sqlalchemy import select
+
+from sealrun_server.store.tables import clock
+from sealrun_server.store.transaction import Transaction
+
+# Longer than a time service takes to put a clock right.
+SETTLE_MS = 3_600_000
+_CLOCK = select(clock)
+
+
+def settled_now(tx: Transaction) -> int:
+    """A time that has surely passed: one that the clock showed, and still stood by an hour later."""
+    row = tx.first(_CLOCK)
+    return min(row.settled, tx.now) if row else 0
+
+
+def take_reading(tx: Transaction) -> None:
+    """Keep what the clock shows, and believe the reading before if the clock has run on from there."""
+    row = tx.first(_CLOCK)
+    if row is None or tx.now < row.reading:
+        settled = min(row.settled, tx.now) if row else tx.now
+    elif tx.now - row.reading >= SETTLE_MS:
+        settled = row.reading
+    else:
+        return
+    tx.upsert(clock, [{"id": 1, "reading": tx.now, "settled": settled}])
