@@ -15,6 +15,9 @@ class Step:
     text: str
     status: int = 200
     headers: dict = field(default_factory=dict)
+    # In the service's own word. By default, the model ended the answer itself.
+    ending: str = None
+    refusal: str = None
     released: threading.Event = field(default_factory=threading.Event)
     asked: threading.Event = field(default_factory=threading.Event)
     path: str = None
@@ -76,16 +79,16 @@ class _Handler(BaseHTTPRequestHandler):
                 "role": "assistant",
                 "model": "scripted",
                 "content": [{"type": "text", "text": step.text}],
-                "stop_reason": "end_turn",
+                "stop_reason": step.ending or "end_turn",
                 "usage": {"input_tokens": 1, "output_tokens": 1},
             }
-        message = {"role": "assistant", "content": step.text}
+        message = {"role": "assistant", "content": step.text, "refusal": step.refusal}
         return {
             "id": "chatcmpl-1",
             "object": "chat.completion",
             "created": 1,
             "model": "scripted",
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "choices": [{"index": 0, "message": message, "finish_reason": step.ending or "stop"}],
         }
 
     def log_message(self, *_):

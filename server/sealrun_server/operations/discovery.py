@@ -1,5 +1,7 @@
 """What a caller may run, and where: the catalog and the devices as an AI client sees them."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -16,7 +18,7 @@ from sealrun_server.runs.judge import Judge, Offer, Paused
 from sealrun_server.runs.policy import Decision, Policy
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import devices
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.tool import Flow, Platform, Revision, Risk, Role
 
 _DEVICES_PER_PAGE = 50
@@ -57,6 +59,7 @@ class FoundTool(BaseModel):
 
 class FoundTools(BaseModel):
     tools: list[FoundTool]
+    message: str | None = Field(None, description="Why there are none")
 
 
 class ToolName(Input):
@@ -101,23 +104,39 @@ def usable_devices(tx: Transaction, principal: Principal, search: DeviceQuery) -
 @operation(Permission.USE_TOOLS)
 def search_tools(tx: Transaction, principal: Principal, search: ToolQuery) -> FoundTools:
     judge = Judge(tx, principal)
-    platform = judge.device(search.device).platform if search.device else None
+    if judge.is_paused:
+        raise Paused
+    device = judge.device(search.device) if search.device else None
+    platform, forecast = device.platform if device else None, _Forecast(judge, device)
     found: list[FoundTool] = []
+    for_other_platforms = False
     for variants in judge.offers_by_name(ranked_names(tx, search.query)):
         fitting = [each for each in variants if _fits(each, [platform] if platform else judge.platforms)]
         fitting = fitting if fitting or platform else variants
         if fitting:
-            found.append(_as_one(fitting))
+            found.append(_as_one([forecast.of(each) for each in fitting]))
+        else:
+            for_other_platforms = True
         if len(found) == _TOOLS_FOUND:
             break
-    return FoundTools(tools=found)
+    if found:
+        return FoundTools(tools=found, message=None)
+    if for_other_platforms:
+        why = f"Some tools match, but none of them runs on {platform}."
+    elif judge.offers(1):
+        why = "None of the tools that you may use matches. Try other words."
+    else:
+        why = "You may use no tool at all yet. An admin can turn on tools' AI access, or widen your scope."
+    return FoundTools(tools=[], message=why)
 
 
 @operation(Permission.USE_TOOLS)
 def describe_tool(tx: Transaction, principal: Principal, name: ToolName) -> ToolDescription:
     judge = Judge(tx, principal)
-    variants = judge.known_variants(name.tool)
-    platform = judge.device(name.device).platform if name.device else None
+    known = judge.known_variants(name.tool)
+    device = judge.device(name.device) if name.device else None
+    platform, forecast = device.platform if device else None, _Forecast(judge, device)
+    variants = {key: forecast.of(offer) for key, offer in known.items()}
     platforms = sorted({each for offer in variants.values() for each in offer.revision.platforms})
     strictest = min(variants.values(), key=lambda each: (each.decision.policy is Policy.AUTO, each.tool.id))
     return _describe(variants.get(platform) or strictest, platforms)
@@ -127,6 +146,26 @@ def describe_tool(tx: Transaction, principal: Principal, name: ToolName) -> Tool
 def leading_tools(tx: Transaction, principal: Principal, count: int) -> list[ToolDescription]:
     """The first usable tools: pinned ones, then those that fit the caller's devices."""
     return [_describe(offer, list(offer.revision.platforms)) for offer in Judge(tx, principal).offers(count)]
+
+
+class _Forecast:
+    """What policy would say to a call now, on the named device or else on any. Its arguments are not known."""
+
+    def __init__(self, judge: Judge, device: Record | None) -> None:
+        self._judge, self._device = judge, device
+
+    def of(self, offer: Offer) -> Offer:
+        revision = offer.revision
+        contained = self._judge.containment(revision.risk, self._device_ids if revision.platforms else [])
+        device = self._device if self._device and self._device.platform in revision.platforms else None
+        return replace(offer, decision=self._judge.decide(offer.tool, device, contained=contained))
+
+    @cached_property
+    def _device_ids(self) -> list[str]:
+        if self._device:
+            return [self._device.id]
+        some = self._judge.tx.all(select(devices.c.id).where(self._judge.usable_devices).limit(2))
+        return [some[0].id] if len(some) == 1 else ["one that it has not changed yet"]
 
 
 def _fits(offer: Offer, platforms: list[Platform]) -> bool:

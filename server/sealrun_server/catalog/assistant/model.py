@@ -13,6 +13,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, Text
 from pydantic_ai.models import Model
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.settings import ModelSettings
@@ -28,6 +29,30 @@ _REMEDIES = {
     404: "Ask an admin to check the settings assistant_model and assistant_url.",
     429: "It is busy or out of quota. Retry later.",
 }
+# The services' own words for an answer that the model ended itself. Some local servers give none.
+_WHOLE = (None, "stop", "end_turn", "stop_sequence", "eos", "eos_token")
+
+
+class _WholeAnswersOnly(WrapperModel):
+    """The library takes any text that it can read, however that ended."""
+
+    async def request(self, *arguments: Any, **options: Any) -> ModelResponse:
+        response = await super().request(*arguments, **options)
+        if response.finish_reason == "length":
+            raise SealrunError(
+                "The model's answer was cut short by its token limit, so none of it was used. Ask for less."
+            )
+        if response.finish_reason == "content_filter":
+            raise SealrunError(
+                "The model refused to answer, or its service filtered the answer, so none of it was used. "
+                "Reword the request."
+            )
+        if (response.provider_details or {}).get("finish_reason") not in _WHOLE:
+            raise SealrunError(
+                "The model's service ended the answer before it was finished, so none of it was used. "
+                "Retry, or ask an admin to look at that service."
+            )
+        return response
 
 
 async def consult(settings: Settings, question: Question) -> Answer:
@@ -64,7 +89,8 @@ async def _run(
         # Anthropic's native schemas cannot leave `changes` open.
         is_openai = settings.assistant_api == "openai"
         form: Any = shape and (NativeOutput(shape, strict=False) if is_openai else PromptedOutput(shape))
-        agent = Agent(_model(settings, http), instructions=instructions, output_type=form or str, retries=1)
+        model = _WholeAnswersOnly(_model(settings, http))
+        agent = Agent(model, instructions=instructions, output_type=form or str, retries=1)
         # A provider's own words are never passed on: some repeat the key.
         try:
             result = await agent.run(
@@ -75,7 +101,7 @@ async def _run(
             raise SealrunError(f"The model's service answered HTTP {error.status_code}. {remedy}") from None
         except UnexpectedModelBehavior:
             raise SealrunError(
-                "The model's answer was cut short or not in the form asked for. Retry, or ask for less."
+                "The model's answer was empty or not in the form asked for. Retry, or ask for less."
             ) from None
         except ModelAPIError:
             raise SealrunError(

@@ -43,6 +43,9 @@ def as_run_request(name: str, given: dict[str, Any]) -> dict[str, Any]:
 
 def _description(tool: ToolDescription) -> str:
     effect = "runs at once" if tool.approval is Policy.AUTO else "waits for a person"
+    # Clients keep this text for longer than containment lasts.
+    if tool.approval is Policy.AUTO and tool.risk is not Risk.READ_ONLY:
+        effect = "runs at once, unless describe_tool says otherwise"
     where = (
         f"Platform: {', '.join(tool.platforms)}. Role: {tool.role}." if tool.platforms else "Needs no device."
     )
