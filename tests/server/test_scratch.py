@@ -30,8 +30,8 @@ main()
 
 
 @contextlib.contextmanager
-def stalled(site, *arguments):
-    command = [sys.executable, "-c", STALLED, *arguments]
+def stalled(site, *arguments, program=STALLED):
+    command = [sys.executable, "-c", program, *arguments]
     with subprocess.Popen(command, env=site.environment | PASSPHRASE, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == b"stalled\n"
@@ -78,3 +78,21 @@ def test_the_next_command_removes_what_was_left(own_site, tmp_path):
     own_site.json("backup", tmp_path / "next")
 
     assert [path.name for path in folder.path.rglob(".*")] == [".new-in-use"]
+
+
+def test_the_next_backup_removes_what_a_killed_one_left_among_the_backups(own_site, tmp_path):
+    own_site.server.stop()
+    backups = tmp_path / "backups"
+    killed = STALLED.replace("archive.write_archive = restore.copy_database", "archive.partial")
+    with stalled(own_site, "backup", backups / "killed", program=killed):
+        pass
+    assert list(backups.iterdir())
+    for parent in (backups, own_site.folder.path):
+        (before_its_first_file := parent / ".sealrun-scratch-k2x_9abc").mkdir()
+        (before_its_first_file / "in-use.lock").touch()
+        os.utime(before_its_first_file, (0, 0))
+
+    own_site.json("backup", backups / "next")
+
+    assert [path.name for path in backups.iterdir()] == ["next"]
+    assert not list(own_site.folder.path.glob(".*"))

@@ -18,7 +18,8 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from sealrun_server.home.folder import Folder, replacing
+from sealrun_server.home.folder import Folder, replacing, sync_folder
+from sealrun_server.home.scratch import scratch_folder
 from sealrun_server.home.vault import Vault
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid, NotFound, TooLarge
@@ -60,11 +61,16 @@ def write_archive(path: Path, header: Header, key: bytes, files: dict[str, bytes
     line, cipher, listing = msgspec.json.encode(header) + b"\n", AESGCM(key), msgspec.json.encode(files)
     if len(listing) > _LARGEST_PIECE:
         raise TooLarge("The keys folder is too large to back up. Move whatever is not a key out of it.")
-    with replacing(path) as new, new.open("wb") as file, database.open("rb") as source:
-        file.write(_MAGIC + line)
-        pieces = itertools.chain([listing], iter(partial(source.read, limits.MIB), b""), [b""])
-        for number, piece in enumerate(pieces):
-            file.write(len(piece).to_bytes(4) + cipher.encrypt(number.to_bytes(12), piece, line))
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # No server tidies the folder of backups, so what a kill leaves there must be known to the next backup.
+    with scratch_folder(path.parent) as scratch:
+        with replacing(scratch / "backup") as new, new.open("wb") as file, database.open("rb") as source:
+            file.write(_MAGIC + line)
+            pieces = itertools.chain([listing], iter(partial(source.read, limits.MIB), b""), [b""])
+            for number, piece in enumerate(pieces):
+                file.write(len(piece).to_bytes(4) + cipher.encrypt(number.to_bytes(12), piece, line))
+        (scratch / "backup").replace(path)
+        sync_folder(path.parent)
 
 
 class Archive:

@@ -19,6 +19,7 @@ _PREFIX = ".sealrun-scratch-"
 _EARLIER_PREFIXES = (".backup-", ".restore-")
 _LOCK = "in-use.lock"
 _ABANDONED_SECONDS = 600
+_LOCKING_SECONDS = 60
 
 
 @contextmanager
@@ -47,8 +48,9 @@ def remove_leftovers(folder: Folder) -> None:
 def _remove_unused(parent: Path, prefix: str) -> None:
     for path in parent.glob(f"{prefix}????????"):
         with suppress(OSError, filelock.Timeout):
-            # One that holds nothing may be about to be locked.
-            if not path.is_symlink() and any(each.name != _LOCK for each in path.iterdir()):
+            # A new one that holds nothing may be about to be locked.
+            is_old = time.time() - path.stat().st_mtime > _LOCKING_SECONDS
+            if not path.is_symlink() and (is_old or any(each.name != _LOCK for each in path.iterdir())):
                 with filelock.FileLock(path / _LOCK, timeout=0):
                     pass
                 shutil.rmtree(path)
