@@ -106,6 +106,8 @@ def test_nothing_runs_and_no_credential_works_until_an_admin_here_resumes(site, 
         assert (refused.status_code, "sealrun resume" in refused.text) == (503, True), refused.url
     assert "sealrun resume" in Device(site, "new").cli("enroll", invite, "--name", "new").stderr
     assert stranger.get("/healthz").json() == {"status": "held"}
+    no_link = site.cli("console")
+    assert (no_link.stdout, "sealrun resume" in no_link.stderr) == ("", True)
     device.wait_online()
     for path, where in (("runs", {"device": device.name}), ("fleet-runs", {"devices": [device.name]})):
         with pytest.raises(SealrunError, match="sealrun resume"):

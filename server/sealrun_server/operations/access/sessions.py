@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from sealrun_server.access import sessions
 from sealrun_server.access.credentials import Audience, authenticate
+from sealrun_server.access.hold import check_not_held
 from sealrun_server.access.people import find_person
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.audit import log
@@ -28,6 +29,8 @@ class SignInLink(BaseModel):
 
 @operation(Permission.VIEW, writes=True)
 def create_link(tx: Transaction, principal: Principal, new: NewLink) -> SignInLink:
+    # The console is closed, even to the one token that works during a hold.
+    check_not_held(tx)
     name = new.person or principal.person_name
     if name_key(name) != name_key(principal.person_name) and not principal.holds(PersonRole.ADMIN):
         raise Forbidden("Only an admin can make a sign-in link for someone else.")
