@@ -269,7 +269,10 @@ def test_a_root_that_was_lost_with_the_newer_data_means_enrolling_again(tmp_path
 @needs_history
 @pytest.mark.parametrize("websockets", ["pass", "refuse"])
 def test_a_device_agent_of_the_first_release_keeps_working(tmp_path, websockets):
-    with running_installation(tmp_path) as site, Proxy(urlsplit(site.url).port) as proxy:
+    with (
+        running_installation(tmp_path, metrics_token="m" * 32) as site,
+        Proxy(urlsplit(site.url).port) as proxy,
+    ):
         proxy.websockets, device, tool = websockets, Device(site, "old"), site.publish()
         device.environment.update(unpack_release("0.1.0", tmp_path)[1])
         site.devices.append(device)
@@ -283,9 +286,20 @@ def test_a_device_agent_of_the_first_release_keeps_working(tmp_path, websockets)
             assert run(site, tool, device)["status"] == "succeeded"
             assert shown(site, device)["trust"] == {"version": 2, "state": "unreported", "problem": None}
         reaches(site, device, "ahead", 2)
+        console = console_of(site, site.api)
+
+        def warnings():
+            return [
+                health(site) == "keys_need_recovery",
+                "sealrun keys recover" in console.get("/").text,
+                "need_recovery 1.0" in site.http("m" * 32).get("/metrics").text,
+            ]
+
+        assert run(site, tool, device)["status"] == "refused" and all(warnings())
 
         site.json("keys", "recover")
 
+        assert not any(warnings())
         assert run(site, tool, device)["status"] == "succeeded"
         device.stop()
 
@@ -350,7 +364,7 @@ async def test_only_the_roots_signature_teaches_the_server_anything(own_site):
         await liar.next(messages.Content)
 
     await show(*made_up)
-    assert (health(site), site.api.get("keys", "trust")["lost"]) == ("ok", [])
+    assert site.api.get("keys", "trust")["lost"] == []
     assert (await asyncio.to_thread(run, site, tool, honest))["status"] == "succeeded"
 
     padding = (Signature("padding", bytes(1000)),)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from sqlalchemy import Column, ColumnElement, func, select
 
 from sealrun_server.access.hold import current_hold
-from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.devices import register
 from sealrun_server.devices.trust import TRUST_COLUMNS, trust_state
+from sealrun_server.operations.key_health import keys_need_recovery
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.tables import audit_entries, devices, executions
@@ -43,7 +43,7 @@ def measure(tx: Transaction, started_at: int, earlier: Figures | None) -> Figure
     return Figures(
         devices_online=tx.scalar(select(func.count(devices.c.link))),
         devices_by_trust=_devices_by_trust(tx),
-        keys_need_recovery=recovery(tx).is_needed,
+        keys_need_recovery=keys_need_recovery(tx),
         held=current_hold(tx) is not None,
         unfinished={status.value: statuses.get(status, 0) for status in UNFINISHED},
         results={each.value: before.get(each, 0) + actions.get(f"run.{each}", 0) for each in _ENDINGS},

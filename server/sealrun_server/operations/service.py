@@ -18,12 +18,13 @@ from sealrun_server.audit import checkpoints
 from sealrun_server.audit.log import append_recorded
 from sealrun_server.catalog.assistant.conversation import interrupt_all
 from sealrun_server.catalog.assistant.worker import Assistant
-from sealrun_server.catalog.trust_chain import recovery, remember_trust
+from sealrun_server.catalog.trust_chain import remember_trust
 from sealrun_server.home.home import Home
 from sealrun_server.home.scratch import remove_leftovers
 from sealrun_server.notifications.announcer import Announcer
 from sealrun_server.operations.access.sso_watch import SsoWatch
 from sealrun_server.operations.clock_watch import ClockWatch
+from sealrun_server.operations.key_health import keys_need_recovery
 from sealrun_server.runs import presence, retention
 from sealrun_server.runs.catch_up import CatchUp
 from sealrun_server.runs.fleet.conductor import Conductor
@@ -122,7 +123,7 @@ class Service:
         await self._follow_hold()
         if self.is_held:
             return "held"
-        needs_recovery = await self.database.read(lambda tx: recovery(tx).is_needed)
+        needs_recovery = await self.database.read(keys_need_recovery)
         return "keys_need_recovery" if needs_recovery else "ok"
 
     async def check_hold(self, token: str = "") -> bool:

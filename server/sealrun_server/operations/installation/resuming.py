@@ -17,6 +17,7 @@ from sealrun_server.devices.invites import is_open
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
 from sealrun_server.operations.installation.carry_over import Carried
+from sealrun_server.operations.key_health import keys_need_recovery
 from sealrun_server.store import engine
 from sealrun_server.store.tables import (
     clients,
@@ -34,7 +35,6 @@ from sealrun_server.store.tables import (
 )
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.keys import key_id
-from sealrun_shared.trust_state import TrustState
 
 Listing = list[dict[str, Any]]
 _RECOVER = (
@@ -107,12 +107,7 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
     owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
     open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(is_open(tx)), "id")
     keys = recovery(tx)
-    # A device agent of release 0.1.0 shows no document, but its number tells.
-    is_astray = (
-        devices.c.link.is_not(None),
-        devices.c.trust_state.in_([TrustState.AHEAD, TrustState.DIVERGED]),
-    )
-    needs_recovery = keys.is_needed or tx.first(select(devices.c.id).where(*is_astray).limit(1))
+    needs_recovery = keys_need_recovery(tx)
     return Review(
         **dict(outcome) | {"warnings": [*outcome.warnings, *([_RECOVER] if needs_recovery else [])]},
         database=tx.connection.dialect.name,
