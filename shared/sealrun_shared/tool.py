@@ -111,6 +111,8 @@ class Guidance(Descriptive, frozen=True):
     tags: tuple[str, ...] = ()
     examples: tuple[Example, ...] = ()
     reads_untrusted: bool = False
+    # It changes nothing, and is `low` only because it contacts a host. Only the server goes by this.
+    probe: bool = False
 
 
 class Script(Executable, frozen=True, tag_field="kind", tag="script"):

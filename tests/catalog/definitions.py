@@ -79,6 +79,7 @@ def definitions(draw):
         "output_hint": texts,
         "tags": st.lists(texts, max_size=3),
         "reads_untrusted": st.booleans(),
+        "probe": st.booleans(),
         "shell": st.sampled_from(["bash", "pwsh"]),
         "risk": st.sampled_from(["read_only", "high"]),
         "role": st.sampled_from(["user", "administrator"]),

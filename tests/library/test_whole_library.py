@@ -22,6 +22,7 @@ SHARED_FIELDS = (
     "output_hint",
     "risk",
     "reads_untrusted",
+    "probe",
 )
 NOT_ON_MACOS = {
     "Bash 4": r"declare -[a-z]*[Agn]|local -[a-z]*[An]|\b(mapfile|readarray|coproc)\b|\$\{\w+(,,?|\^\^?|@[QUL])\}"

@@ -25,6 +25,7 @@ from sealrun_shared.tool import (
     Parameter,
     Platform,
     Revision,
+    Risk,
     Script,
     Shell,
     ValueType,
@@ -139,6 +140,10 @@ def publish_blockers(revision: Revision) -> list[str]:
         blockers += checks.blockers(revision.body, revision.parameters)
     elif revision.risk is None:
         blockers.append("'risk' is missing. Set it to read_only, low, medium or high.")
+    if revision.guidance.probe and isinstance(revision.body, Flow):
+        blockers.append("'probe' is not for a flow, which is one if all its steps are. Remove it.")
+    elif revision.guidance.probe and revision.risk not in (None, Risk.LOW):
+        blockers.append("'probe' is only for a tool of low risk that changes nothing. Remove it.")
     if not revision.guidance.summary:
         blockers.append("'summary' is missing. Say in one line what the tool does.")
     elif revision.guidance.summary.endswith("."):

@@ -45,6 +45,10 @@ def _loosenings(part: Part) -> list[str]:
         )
     if before["reads_untrusted"] is True and not after["reads_untrusted"]:
         warnings.append("It no longer declares that the tool reads untrusted content.")
+    if after["probe"] and not before["probe"]:
+        warnings.append("It declares that the tool changes nothing, so a call that is sent twice runs twice.")
+    elif after["probe"] and before["source"] != after["source"]:
+        warnings.append("The tool is a probe, so the new script must change nothing either.")
     return warnings
 
 

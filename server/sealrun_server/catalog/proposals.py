@@ -25,7 +25,7 @@ BEHAVIOUR = "behaviour"
 # These only make sense together: a script without its parameters, role or risk is one that nobody reviewed.
 BEHAVIOUR_FIELDS = (
     *("source", "parameters", "role", "timeout", "risk"),
-    *("platform", "shell", "success_codes", "reads_untrusted", "dependencies", "lock"),
+    *("platform", "shell", "success_codes", "reads_untrusted", "probe", "dependencies", "lock"),
 )
 _OPTIONAL = {name: replace(field, required=False) for name, field in TOOL_FIELDS.items() if name != "kind"}
 _PARTS = {BEHAVIOUR: BEHAVIOUR_FIELDS} | {name: (name,) for name in _OPTIONAL if name not in BEHAVIOUR_FIELDS}

@@ -99,6 +99,7 @@ def revoke_device(tx: Transaction, device: Record, *, free_name: bool = False) -
         device=device.id,
         revoked_at=device.revoked_at or tx.now,
         link=None,
+        link_changed_at=tx.now if device.link else device.link_changed_at,
         name_key=None if free_name else device.name_key,
     )
     tx.wake("device", device.id)

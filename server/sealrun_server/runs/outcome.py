@@ -47,7 +47,7 @@ class RunResult(BaseModel):
     exit_code: int | None
     output: Any = Field(description="Standard output: parsed where it is one JSON object or array, else text")
     stderr: str
-    truncated: bool
+    truncated: bool = Field(description="The output goes on after this page, or part of it was not kept")
     summary: str | None
     duration_ms: int | None
     message: str | None
@@ -55,6 +55,9 @@ class RunResult(BaseModel):
     next_offset: int | None = Field(None, description="Where the next page of the stream begins")
     repeated: bool = Field(False, description="This is an earlier, identical request's run")
     holds_untrusted: bool = Field(False, exclude=True)
+    page: Page = Field(Page(), exclude=True)
+    over_limit: bool = Field(False, exclude=True)
+    has_more_stderr: bool = Field(False, exclude=True)
 
 
 def run_result(tx: Transaction, run: Record, page: Page) -> RunResult:
@@ -68,7 +71,8 @@ def run_result(tx: Transaction, run: Record, page: Page) -> RunResult:
     # A later page is always text.
     parsed = None if page.offset else parse_output(stdout)
     shown_out, shown_err, next_offset = _cut(stdout, stderr, page)
-    whole = shown_out == stdout and shown_err == stderr
+    # Only the first page has both streams, and `next_offset` is for one.
+    has_more_stderr = page.stream == "stdout" and not page.offset and shown_err != stderr
     revision = outline(tx, execution.digest)
     has_summary = parsed is not None and execution.status == Status.SUCCEEDED
     return RunResult(
@@ -80,7 +84,10 @@ def run_result(tx: Transaction, run: Record, page: Page) -> RunResult:
         exit_code=execution.exit_code,
         output=parsed if parsed is not None and shown_out == stdout else shown_out,
         stderr=shown_err,
-        truncated=execution.truncated or not whole,
+        truncated=execution.truncated or next_offset is not None or has_more_stderr,
+        page=page,
+        over_limit=execution.truncated,
+        has_more_stderr=has_more_stderr,
         summary=render_hint(revision.guidance.output_hint, parsed) if has_summary else None,
         duration_ms=execution.duration_ms,
         message=execution.message or _progress(run, execution),

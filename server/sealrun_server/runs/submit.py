@@ -12,6 +12,7 @@ from sealrun_server.catalog.flows.steps import walk
 from sealrun_server.runs.creation import create_run, stored_request_id
 from sealrun_server.runs.judge import Denial, Judge, Offer
 from sealrun_server.runs.policy import Policy
+from sealrun_server.runs.probes import only_probes
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import runs
@@ -153,5 +154,7 @@ def earlier_run(
         future = tx.now + REPEAT_WINDOW_MS
         run = None if risk is Risk.READ_ONLY else tx.first(_LATEST_ALIKE, same=fingerprint, future=future)
         if run and run.status != Status.UNKNOWN and tx.now - (run.finished_at or tx.now) >= REPEAT_WINDOW_MS:
+            run = None
+        if run and only_probes(tx, run):
             run = None
     return Accepted(run.id, Status(run.status), repeated=True) if run else None

@@ -40,9 +40,11 @@ def _run_text(result: RunResult) -> str:
     message, _, from_device = (result.message or "").partition(DEVICE_SAYS)
     lines = [f"{result.tool}{where}: {result.status}{code} (run_id {result.run_id})", message]
     lines += _next_steps(result)
-    if result.truncated and result.next_offset is None:
+    if result.has_more_stderr:
+        lines.append(f"There is more standard error: call get_run with {_of_device(result)}stream stderr.")
+    if result.over_limit:
         lines.append(
-            "This is not all that the script printed. get_run pages through each stream that was kept."
+            "This is not all that the script printed: it went over the limit, and part was not kept."
         )
     output = result.output if isinstance(result.output, str) else msgspec.json.encode(result.output).decode()
     sections = {"message": from_device, "summary": result.summary, "output": output, "stderr": result.stderr}
@@ -64,12 +66,19 @@ def _fleet_text(result: FleetResult) -> str:
 
 
 def _next_steps(result: RunResult | FleetResult) -> list[str]:
+    same = ""
+    if isinstance(result, RunResult):
+        same = _of_device(result) + ("stream stderr and " if result.page.stream == "stderr" else "")
     steps = {
         f"Approval URL: {result.approval_url}": result.approval_url,
         "Follow it with get_run and wait_seconds.": result.status in UNFINISHED,
-        f"There is more: call get_run with offset {result.next_offset}.": result.next_offset,
+        f"There is more: call get_run with {same}offset {result.next_offset}.": result.next_offset,
     }
     return [step for step, applies in steps.items() if applies]
+
+
+def _of_device(result: RunResult) -> str:
+    return f"device {result.device} and " if result.page.device else ""
 
 
 def _with_fenced(lines: list[str], untrusted: list[str]) -> str:

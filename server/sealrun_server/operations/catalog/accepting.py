@@ -20,10 +20,11 @@ from sealrun_server.operations.catalog.tools import ToolSummary, summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.store.database import Database
+from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import people, publications, tools
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict
-from sealrun_shared.tool import Revision, Risk, Role
+from sealrun_shared.tool import Revision, Risk, Role, ids_named
 
 _PER_PAGE = 20
 _PUBLISHED = select(tools).where(tools.c.published.is_not(None), ~tools.c.archived).order_by(tools.c.id)
@@ -123,8 +124,9 @@ def _list_awaiting(
 ) -> tuple[AwaitingPage, Sequence[Revision]]:
     waiting = _awaiting(tx)
     if query.tool:
-        wanted = catalog.find_tool(tx, query.tool).id
-        waiting = [tool for tool in waiting if tool.id == wanted]
+        wanted = [each for each in ids_named(name_key(query.tool)) if catalog.tool_or_none(tx, each)]
+        wanted = wanted or [catalog.find_tool(tx, query.tool).id]
+        waiting = [tool for tool in waiting if tool.id in wanted]
     pages = max(1, -(-len(waiting) // _PER_PAGE))
     page = min(query.page, pages)
     shown = waiting[(page - 1) * _PER_PAGE : page * _PER_PAGE]

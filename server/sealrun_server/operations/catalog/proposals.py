@@ -23,7 +23,7 @@ from sealrun_server.store.tables import clients, people, proposals
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Invalid, NotFound
 from sealrun_shared.text import quoted
-from sealrun_shared.tool import digest_of
+from sealrun_shared.tool import digest_of, ids_named
 
 _PER_PAGE = 50
 _REVIEWERS = people.alias("reviewers")
@@ -105,7 +105,7 @@ def list_proposals(tx: Transaction, principal: Principal, query: ProposalQuery) 
     """The open ones, newest first."""
     found = _SUMMARIES.where(proposals.c.status == Status.OPEN, _shown_to(principal))
     if query.tool:
-        found = found.where(proposals.c.tool_id == name_key(query.tool))
+        found = found.where(proposals.c.tool_id.in_(ids_named(name_key(query.tool))))
     if query.cursor:
         found = found.where(proposals.c.id < name_key(query.cursor))
     rows = tx.all(found.order_by(proposals.c.id.desc()).limit(_PER_PAGE + 1))

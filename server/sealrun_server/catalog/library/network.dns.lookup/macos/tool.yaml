@@ -4,6 +4,7 @@ suffix: network.dns.lookup
 source: script.sh
 summary: Resolve a host name to its IP addresses as programs on the device would
 risk: low
+probe: true
 role: user
 timeout: 60
 reads_untrusted: true

@@ -4,6 +4,7 @@ suffix: network.reach
 source: script.sh
 summary: Check whether the device can open a TCP connection to a host and port
 risk: low
+probe: true
 role: user
 timeout: 90
 description: Opens and closes a TCP connection from Bash. It tries up to two IPv4 and two IPv6 addresses, sends no

@@ -4,6 +4,7 @@ suffix: web_fetch
 function: web_fetch
 summary: Fetch a public web page and return its main text
 risk: low
+probe: true
 reads_untrusted: true
 description: The server fetches the page with no credentials or cookies, runs none of its scripts, and leaves out menus
   and footers. Plain text, JSON and XML come back as they are. `truncated` says whether there was more.
