@@ -56,7 +56,16 @@ class Settings(BaseSettings):
     web_fetch_hosts: list[str] = ["*"]
     web_fetch_internal_hosts: list[str] = []
     requests_per_second: int = Field(1000, ge=1)
+    # These five are for each person, together with their AI clients.
+    max_waiting_requests: int = Field(100, ge=1)
+    max_unfinished_runs: int = Field(1000, ge=1)
+    max_fleet_runs: int = Field(50, ge=1)
+    max_flows: int = Field(100, ge=1)
+    max_model_steps_per_hour: int = Field(2000, ge=1)
     output_retention_days: int = Field(30, ge=1, le=36_500)
+    argument_retention_days: int | None = Field(None, ge=1, le=36_500)
+    run_retention_days: int | None = Field(None, ge=1, le=36_500)
+    proposal_retention_days: int | None = Field(None, ge=1, le=36_500)
     # What a bearer token may hold. Kept out of repr, and so out of logs.
     metrics_token: str | None = Field(None, min_length=16, pattern=r"^[!-~]+$", repr=False)
     assistant_model: str | None = Field(None, min_length=1)

@@ -17,8 +17,9 @@ from sealrun_server.devices.owner_matching import Match, match_rows
 from sealrun_server.devices.owner_sheet import Headings, Row, read_rows
 from sealrun_server.operations.base import Caller, Input, Name, operation, require
 from sealrun_server.runs.recheck import stop_disallowed
-from sealrun_server.store.tables import devices, people
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.runs.records import UNFINISHED_ONLY
+from sealrun_server.store.tables import devices, executions, people
+from sealrun_server.store.transaction import Transaction, chunks
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid
 
@@ -75,7 +76,9 @@ def _assign_owners(tx: Transaction, principal: Principal, rows: Sequence[Row]) -
         details = {"device_id": device.id, "owner": person.name, "was": device.owner}
         log.record(tx, principal, "device.owner", device=device.name, **details)
     if changes:
-        stop_disallowed(tx)
+        waiting = {row.device_id for row in tx.all(select(executions.c.device_id).where(UNFINISHED_ONLY))}
+        for some in chunks([device.id for device, _ in changes if device.id in waiting]):
+            stop_disallowed(tx, executions.c.device_id.in_(some))
     return _report(matches, dry_run=False)
 
 

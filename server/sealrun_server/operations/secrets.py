@@ -12,7 +12,7 @@ from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.tools import find_revision, find_tool
 from sealrun_server.devices.register import find_device
 from sealrun_server.operations.base import Input, Name, RevisionNumber, moment, operation
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_tools, stop_disallowed
 from sealrun_server.runs.stored_secrets import binding_proof, seal_value
 from sealrun_server.store.names import check_name, find_named, name_key
 from sealrun_server.store.tables import devices, executions, secret_bindings, stored_secrets, tools
@@ -153,7 +153,7 @@ def unbind_secret(tx: Transaction, principal: Principal, name: str, which: Unbin
         parameters=sorted({row.parameter for row in rows}),
         devices=sorted({row.name for row in rows}),
     )
-    stop_disallowed(tx, executions.c.tool_id == tool.id)
+    stop_disallowed(tx, of_tools(tool.id))
     return _describe(tx, secret)
 
 

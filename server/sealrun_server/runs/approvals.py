@@ -78,7 +78,7 @@ def _record(
     )
     if not (is_test := Lineage.of(run).is_test):
         counter = "approvals" if approved else "rejections"
-        count_usage(tx, {execution.tool_id: Counter({counter: 1}) for execution in waiting})
+        count_usage(tx, run.person_id, {execution.tool_id: Counter({counter: 1}) for execution in waiting})
     action = "approval.granted" if approved else "approval.rejected"
     log.record(
         tx,

@@ -121,7 +121,9 @@ class Conversation:
             raise Untrusted("A result's output is not what the device signed.")
         answer = Answer(self._link.device_id, self._link.state.instance, result, report)
         if result.ending != "not_started":
-            await (self._hub.urgent_answers if self._link.urgent else self._hub.answers).submit(answer)
+            link = self._link
+            await (self._hub.urgent_answers if link.single_calls else self._hub.answers).submit(answer)
+            link.single_calls = tuple(each for each in link.single_calls if each != result.execution)
             self._send(messages.Acknowledgement(result.execution))
         # True only of the moment at which this link began, so it is believed once, and on this link alone.
         elif result.nonce == self._hello.nonce and result.execution in self._asked_about:

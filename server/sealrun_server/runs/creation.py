@@ -13,6 +13,7 @@ from sealrun_server.devices.health import foreseen_refusal, why_no_work
 from sealrun_server.runs import containment, deadlines, secrets
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.proofs import Proofs
+from sealrun_server.runs.records import wake_for
 from sealrun_server.runs.requests import Accepted, Plan, Target
 from sealrun_server.runs.secrecy import secrecy_of
 from sealrun_server.runs.status import UNFINISHED, Status, overall
@@ -139,11 +140,16 @@ def _announce(
     elif plan.rollout:
         tx.wake("rollout")
     else:
-        tx.wakeups.update(("device", device_id or "") for device_id in queued)
+        for device_id in queued:
+            wake_for(tx, device_id, is_fleet=plan.is_fleet)
     if principal.client_id and plan.risk is not Risk.READ_ONLY:
         containment.note_changes(tx, principal.client_id, queued)
     if not plan.is_test:
-        count_usage(tx, {tool_id: Counter(calls=1) for tool_id in {row["tool_id"] for row in rows}})
+        count_usage(
+            tx,
+            principal.person_id,
+            {tool_id: Counter(calls=1) for tool_id in {row["tool_id"] for row in rows}},
+        )
     first = rows[0]
     where: dict[str, Any] = (
         {"devices": [row["device_name"] for row in rows], "counts": run["counts"], "rollout": plan.rollout}

@@ -28,7 +28,8 @@ from sealrun_shared.trust import Trust
 T = TypeVar("T")
 _Claimed = tuple[dispatch.Work, Sequence[Trust], SigningKey]
 
-_ENDS = 16
+# More devices than this, woken at once, are bulk work.
+_FEW = 32
 # Longer than a device agent waits before it connects again.
 _RETURN_SECONDS = 30
 _ASK_AGAIN_SECONDS = 30
@@ -46,8 +47,8 @@ class Link:
     nonce_received: float = field(default_factory=time.monotonic)
     # The device has been sent at least this version. It ignores documents that it has already.
     trust_version: int = 1
-    # Its latest order was for this device alone, so its answers go ahead of a fleet's.
-    urgent: bool = False
+    # Unanswered orders that were for this device alone. While there are any, its answers go ahead of a fleet's.
+    single_calls: tuple[str, ...] = ()
     # The server ended it only to be greeted again.
     asked_back: bool = False
 
@@ -85,9 +86,12 @@ class Hub:
         self._links: dict[str, Link] = {}
         self._late_departures: set[asyncio.Task[None]] = set()
         self._woken, self._backlog = _Devices(), _Devices()
+        # Those of the woken devices for which a single call waits.
+        self._called: set[str] = set()
         # The dispatch key, and the version of the trust document for which it was read.
         self._signer: tuple[SigningKey, int] | None = None
         database.wakeups.listen("device", self.wake)
+        database.wakeups.listen("call", self._wake_for_call)
         database.wakeups.listen("trust", self._wake_all)
 
     def attach(self, link: Link) -> None:
@@ -128,9 +132,12 @@ class Hub:
             tasks.create_task(self._dispatch_backlog())
             while True:
                 woken = await self._woken.take()
-                # A single call that shared its commit with a fleet's request is at one end or the other.
-                self._backlog.add(woken[_ENDS:-_ENDS])
-                await self._dispatch(woken[:_ENDS] + woken[-_ENDS:], self.database.write)
+                called, self._called = self._called, set()
+                if len(woken) > _FEW:
+                    self._backlog.add(each for each in woken if each not in called)
+                    woken = list(called)
+                if woken:
+                    await self._dispatch(woken, self.database.write)
 
     async def _dispatch_backlog(self) -> None:
         while True:
@@ -144,6 +151,11 @@ class Hub:
     def wake(self, device_id: str) -> None:
         if device_id in self._links:
             self._woken.add([device_id])
+
+    def _wake_for_call(self, device_id: str) -> None:
+        if device_id in self._links:
+            self._called.add(device_id)
+            self.wake(device_id)
 
     def _wake_all(self, _: str) -> None:
         for device_id in self._links:
@@ -182,7 +194,8 @@ class Hub:
                 link.trust_version = chain[-1].document.version
         for claim in work.claims:
             link = links[claim.device]
-            link.urgent = not claim.is_fleet
+            if not claim.is_fleet:
+                link.single_calls += (claim.execution,)
             # Less time has passed here than on the device since it made the nonce: this errs on the early side.
             deadline_ms = int((began - link.nonce_received) * 1000) + claim.valid_ms
             order = Order(

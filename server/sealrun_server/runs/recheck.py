@@ -1,10 +1,11 @@
 """Policy, asked again for work that has not started: at dispatch, and whenever access narrows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, partial
+from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, select, true
+from sqlalchemy import ColumnElement, Text, bindparam, cast, or_, select
 
 from sealrun_server.access.credentials import current_principal
 from sealrun_server.access.people import person_or_none
@@ -21,7 +22,7 @@ from sealrun_server.runs.proofs import ALTERED, Proofs
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY, UPDATE_EXECUTION, Move, move, runs_of
 from sealrun_server.runs.status import UNSTARTED, Status
 from sealrun_server.runs.stored_secrets import why_unbound
-from sealrun_server.store.tables import executions, runs
+from sealrun_server.store.tables import allow_rules, executions, people, runs
 from sealrun_server.store.transaction import Record, Transaction
 
 _OPEN_STEPS = EXECUTIONS.join(runs, runs.c.id == executions.c.run_id).where(
@@ -109,12 +110,32 @@ def stop_disallowed(tx: Transaction, *conditions: ColumnElement[bool]) -> None:
     """Cancel the unstarted executions, among those that match, that policy no longer allows."""
     # Whatever changes who may run what comes through here, so clients' lists may have changed too.
     tx.wake("catalog")
-    # A step also stands or falls with the flows around it.
-    is_step = select(runs.c.parent_id).where(runs.c.id == executions.c.run_id).scalar_subquery().is_not(None)
-    matching = and_(true(), *conditions) | is_step
-    unstarted = tx.all(EXECUTIONS.where(UNFINISHED_ONLY, executions.c.status.in_(UNSTARTED), matching))
+    unstarted = tx.all(EXECUTIONS.where(UNFINISHED_ONLY, executions.c.status.in_(UNSTARTED), *conditions))
     recheck = Recheck(tx, unstarted)
     move(tx, [stopped(each, why) for each in unstarted if (why := recheck.objection(each))])
+
+
+def of_tools(*tool_ids: str) -> ColumnElement[bool]:
+    """Their own executions, and for a flow its steps at any depth, which stand or fall with it."""
+    lineage = cast(_of_run(runs.c.lineage), Text)
+    flows = (each for each in tool_ids if each.startswith("flow."))
+    steps = (lineage.contains(f'"{each}"', autoescape=True) for each in flows)
+    return or_(executions.c.tool_id.in_(tool_ids), *steps)
+
+
+def of_people(tx: Transaction, person_ids: Collection[str | None]) -> ColumnElement[bool]:
+    """What they and their clients asked for, and the work of those who rely on an approval or a rule of theirs."""
+    known = [each for each in person_ids if each]
+    asker, names = _of_run(runs.c.person_id), select(people.c.name).where(people.c.id.in_(known))
+    approved = (
+        select(asker).select_from(executions).where(UNFINISHED_ONLY, executions.c.approved_by.in_(names))
+    )
+    allowed = select(runs.c.person_id).join(allow_rules).where(allow_rules.c.approver_id.in_(known))
+    return asker.in_({*known, *(person_id for (person_id,) in tx.all(approved.union(allowed)))})
+
+
+def _of_run(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    return select(column).where(runs.c.id == executions.c.run_id).scalar_subquery()
 
 
 def cancel(tx: Transaction, unfinished: Sequence[Record], why: str) -> None:

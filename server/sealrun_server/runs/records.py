@@ -19,6 +19,11 @@ EXECUTION_COLUMNS = (*(c for c in executions.c if c.name not in _BULKY), devices
 EXECUTIONS = select(*EXECUTION_COLUMNS).join_from(executions, devices, isouter=True)
 # Exactly the unfinished executions have a deadline, and that index stays small.
 UNFINISHED_ONLY = executions.c.deadline.between(0, 2**62)
+# Whose an execution is. Not a join, for which PostgreSQL may read every run there is.
+CALLER_COLUMNS = tuple(
+    select(column).where(runs.c.id == executions.c.run_id).scalar_subquery().label(column.name)
+    for column in (runs.c.person_id, runs.c.requester)
+)
 UPDATE_EXECUTION = update(executions).where(executions.c.id == bindparam("execution"))
 
 _OF_RUN = EXECUTIONS.where(
@@ -56,7 +61,8 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
     owners = owners or runs_of(tx, (each.execution for each in moves))
     counts = {run.id: Counter(run.counts) for run in owners.values()}
     updates: defaultdict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
-    used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    # By person, then by tool.
+    used: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for each in moves:
         execution = each.execution
         if each.to not in NEXT.get(execution.status, ()):
@@ -68,19 +74,28 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
         _audit(tx, owners[execution.run_id], each)
         if each.to in RAN_TO_AN_END and not owners[execution.run_id].is_test:
             duration_ms, succeeded = each.columns.get("duration_ms") or 0, int(each.to is Status.SUCCEEDED)
-            used[execution.tool_id].update(finished=1, succeeded=succeeded, duration_ms=duration_ms)
+            of_tool = used[owners[execution.run_id].person_id][execution.tool_id]
+            of_tool.update(finished=1, succeeded=succeeded, duration_ms=duration_ms)
         if execution.status == Status.AWAITING_APPROVAL:
             tx.wake("approval")
         if each.to is Status.QUEUED and not execution.held:
-            tx.wake("device", execution.device_id)
+            wake_for(tx, execution.device_id, is_fleet=owners[execution.run_id].is_fleet)
     settled = [_settled(tx, run, +counts[run.id]) for run in owners.values()]
     for run, now in zip(owners.values(), settled, strict=True):
         if now["status"] in RAN_TO_AN_END and now["status"] != run.status and not run.parent_id:
-            used[LISTED_RUNS].update(finished=1, succeeded=int(now["status"] == Status.SUCCEEDED))
-    count_usage(tx, used)
+            used[run.person_id][LISTED_RUNS].update(
+                finished=1, succeeded=int(now["status"] == Status.SUCCEEDED)
+            )
+    for person_id, by_tool in used.items():
+        count_usage(tx, person_id, by_tool)
     for rows in updates.values():
         tx.execute_many(UPDATE_EXECUTION, rows)
     tx.execute_many(_UPDATE_RUN, settled)
+
+
+def wake_for(tx: Transaction, device_id: str | None, *, is_fleet: bool) -> None:
+    """A single call has a wake-up of its own kind, so that it is never lost among a fleet's."""
+    tx.wake("call" if device_id and not is_fleet else "device", device_id)
 
 
 def _settled(tx: Transaction, run: Record, counts: Counter[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Executions that have no device: taking them up, and recording their end. As for a device, the commit comes first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +14,19 @@ from sealrun_server.runs import deadlines
 from sealrun_server.runs.flows import memory
 from sealrun_server.runs.proofs import ALTERED, Proofs
 from sealrun_server.runs.recheck import Recheck, cancel_steps, stopped
-from sealrun_server.runs.records import EXECUTIONS, UPDATE_EXECUTION, Move, executions_of, move, runs_of
+from sealrun_server.runs.records import (
+    CALLER_COLUMNS,
+    EXECUTIONS,
+    UPDATE_EXECUTION,
+    Move,
+    executions_of,
+    move,
+    runs_of,
+)
 from sealrun_server.runs.secrets import hidden_values, real_arguments
 from sealrun_server.runs.status import Status
+from sealrun_server.runs.turns import Parties, Turns
+from sealrun_server.store.names import name_key
 from sealrun_server.store.replicas import alive
 from sealrun_server.store.tables import executions
 from sealrun_server.store.transaction import Record, Transaction
@@ -25,11 +35,13 @@ from sealrun_shared.arguments import with_defaults
 from sealrun_shared.errors import Untrusted
 from sealrun_shared.messages import output_digest
 from sealrun_shared.secrets import MASK, masked, spellings
-from sealrun_shared.tool import Flow, Revision
+from sealrun_shared.tool import Flow, HttpRequest, McpCall, Revision
 
+CALLS_AT_ONCE, CALLS_OF_A_PERSON, CALLS_TO_A_CONNECTOR = 256, 128, 64
 INTERRUPTED = "It may or may not have been done, and it will not be retried. Check before you run it again."
 _HERE = EXECUTIONS.where(executions.c.device_id.is_(None)).order_by(executions.c.run_id)
-_DUE = _HERE.where(executions.c.status == Status.QUEUED).limit(200)
+_QUEUED = _HERE.add_columns(*CALLER_COLUMNS).where(executions.c.status == Status.QUEUED)
+_ANY_QUEUED = _QUEUED.limit(1)
 _RUNNING = _HERE.where(executions.c.status == Status.RUNNING)
 _BY_ID = EXECUTIONS.where(executions.c.id == bindparam("id"))
 _STATE = select(*executions.c["status", "instance", "cancel_reason"]).where(
@@ -52,6 +64,10 @@ class Job:
         return isinstance(self.revision.body, Flow)
 
     @property
+    def parties(self) -> Parties:
+        return _parties(self.run, self.revision)
+
+    @property
     def secrets(self) -> list[Any]:
         return list(hidden_values(self.run.arguments, self.values))
 
@@ -71,11 +87,26 @@ class Withdrawn(Exception):
     """The job was cancelled, has run out of time, or is another replica's now."""
 
 
-def claim(tx: Transaction, process: str, room: int) -> list[Job]:
-    """Flows mostly wait, so they take none of the room."""
-    queued = tx.all(_DUE)
-    recheck, moves, jobs = Recheck(tx, queued), [], []
-    for execution in queued:
+def claim(tx: Transaction, process: str, turns: Turns, calls: Sequence[Parties]) -> tuple[list[Job], bool]:
+    """Mark as running here what fits beside these calls. Also says whether any calls are left waiting.
+
+    A flow needs no room, because it mostly waits for its steps.
+    """
+    flows, waiting, moves, jobs = [], [], [], []
+    for execution in (each for each in tx.all(_QUEUED) if each.deadline > tx.now):
+        try:
+            revision = outline(tx, execution.digest)
+        except Untrusted:
+            move(tx, [stopped(execution, ALTERED)])
+            continue
+        if isinstance(revision.body, Flow):
+            flows.append(execution)
+        else:
+            waiting.append((_parties(execution, revision), execution))
+    most_each = (CALLS_OF_A_PERSON, CALLS_TO_A_CONNECTOR)
+    chosen = turns.choose(waiting, calls, CALLS_AT_ONCE - len(calls), most_each)
+    recheck = Recheck(tx, flows + chosen)
+    for execution in flows + chosen:
         try:
             objection = recheck.objection(execution) or _unsigned(tx, recheck, execution)
             job = None if objection else _job(tx, process, execution, recheck.runs[execution.run_id])
@@ -83,14 +114,21 @@ def claim(tx: Transaction, process: str, room: int) -> list[Job]:
             objection, job = ALTERED, None
         if objection:
             moves.append(stopped(execution, objection))
-        elif job and _is_another_replicas(tx, job):
-            continue
-        elif job and execution.deadline > tx.now and (job.is_flow or (room := room - 1) >= 0):
+            # Its turn is free for another.
+            tx.wake("device")
+        elif job and not _is_another_replicas(tx, job):
             columns = {"deadline": deadlines.server_deadline(tx.now, job.revision), "instance": process}
             moves.append(Move(execution, Status.RUNNING, columns=columns))
             jobs.append(job)
     move(tx, moves, recheck.runs)
-    return jobs
+    return jobs, len(chosen) < len(waiting)
+
+
+def _parties(caller: Record, revision: Revision) -> Parties:
+    """Each of the server's own tools counts as a connector."""
+    body = revision.body
+    connector = name_key(body.connector) if isinstance(body, HttpRequest | McpCall) else revision.id
+    return caller.person_id, connector, caller.requester
 
 
 def _is_another_replicas(tx: Transaction, job: Job) -> bool:
@@ -101,7 +139,7 @@ def _is_another_replicas(tx: Transaction, job: Job) -> bool:
 
 def survey(tx: Transaction) -> tuple[bool, list[Record]]:
     """Whether any are queued, and those that are running."""
-    return tx.first(_DUE.limit(1)) is not None, list(tx.all(_RUNNING))
+    return tx.first(_ANY_QUEUED) is not None, list(tx.all(_RUNNING))
 
 
 def adopt(tx: Transaction, process: str, orphans: Collection[str]) -> list[Job]:

@@ -15,13 +15,13 @@ from sealrun_server.runs.flows.walk import Walk
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.server_claims import INTERRUPTED, Ending, Job, Withdrawn
 from sealrun_server.runs.status import Status
+from sealrun_server.runs.turns import Parties, Turns
 from sealrun_server.store.database import Database
 from sealrun_server.store.engine import Unavailable
 from sealrun_server.store.wakeups import woken
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.tool import Flow, Risk
 
-CALLS_AT_ONCE = 64
 _LOOK_SECONDS = 2
 _GRACE_SECONDS = 3
 log = structlog.get_logger()
@@ -34,7 +34,10 @@ class ServerWorker:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         # The part of each that a cancellation stops.
         self._work: dict[str, asyncio.Task[Ending]] = {}
-        self._calls: set[str] = set()
+        self._calls: dict[str, Parties] = {}
+        self._turns = Turns()
+        # Calls may be waiting for room, so the end of one is worth another look.
+        self._is_behind = False
         self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()
         # So that what was claimed a moment ago is never taken for an orphan.
         self._turn = asyncio.Lock()
@@ -67,10 +70,11 @@ class ServerWorker:
 
     async def _claim(self) -> None:
         async with self._turn:
-            room = CALLS_AT_ONCE - len(self._calls)
-            self._start(
-                await self._database.write(lambda tx: server_claims.claim(tx, self._database.process, room))
+            process, calls, self._is_behind = self._database.process, list(self._calls.values()), True
+            jobs, self._is_behind = await self._database.write(
+                lambda tx: server_claims.claim(tx, process, self._turns, calls)
             )
+            self._start(jobs)
 
     async def _look(self) -> None:
         process, busy = self._database.process, set(self._tasks)
@@ -90,7 +94,7 @@ class ServerWorker:
         for job in jobs:
             self._tasks[job.execution] = asyncio.create_task(self._carry_out(job))
             if not job.is_flow:
-                self._calls.add(job.execution)
+                self._calls[job.execution] = job.parties
 
     async def _carry_out(self, job: Job) -> None:
         began = time.monotonic()
@@ -109,9 +113,8 @@ class ServerWorker:
         finally:
             work.cancel()
             del self._tasks[job.execution], self._work[job.execution]
-            if len(self._calls) == CALLS_AT_ONCE:
+            if self._calls.pop(job.execution, None) and self._is_behind:
                 self._database.wakeups.announce([("device", "")])
-            self._calls.discard(job.execution)
 
     async def _ending(self, job: Job) -> Ending:
         body = job.revision.body

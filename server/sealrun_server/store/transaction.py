@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, TypeVar
 
+import msgspec
 from sqlalchemy import Connection, Executable, Row, Table
 
 from sealrun_server.home.home import Home
@@ -70,12 +71,25 @@ class Transaction:
             self.connection.execute(statement, rows)
 
     def insert_plain(self, table: Table, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-        """For many rows that need no defaults or conversion, which cost more than the insert itself."""
-        mark = "?" if self.connection.dialect.paramstyle == "qmark" else "%s"
-        statement = (
-            f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({', '.join([mark] * len(columns))})"
-        )
-        self.connection.exec_driver_sql(statement, list(map(itemgetter(*columns), rows)))
+        """For rows of text, numbers and flags that need no defaults or conversion.
+
+        Many go in one statement: row by row, the driver must win back the interpreter's lock for each.
+        """
+        names, is_sqlite = ", ".join(columns), self.connection.dialect.name == "sqlite"
+        into = f"INSERT INTO {table.name} ({names})"
+        if is_sqlite or len(rows) == 1:
+            marks, values = (
+                f"({', '.join(['?' if is_sqlite else '%s'] * len(columns))})",
+                itemgetter(*columns),
+            )
+            for some in chunks(rows, 500):
+                flat = tuple(value for row in some for value in values(row))
+                self.connection.exec_driver_sql(f"{into} VALUES {', '.join([marks] * len(some))}", flat)
+        else:
+            given = f"json_populate_recordset(CAST(NULL AS {table.name}), CAST(%s AS json))"
+            self.connection.exec_driver_sql(
+                f"{into} SELECT {names} FROM {given}", (msgspec.json.encode(rows).decode(),)
+            )
 
     def upsert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Where the key exists, replace that row's other columns."""
@@ -107,10 +121,12 @@ class Transaction:
             self.tallies[row].update(amounts)
 
     def add_up(self) -> None:
+        by_table = defaultdict(list)
         for (table, key), amounts in self.tallies.items():
             row = {column.name: amounts[column.name] for column in table.c}
-            row.update(zip(table.primary_key.columns.keys(), key, strict=True))
-            self.execute(_upsert(self.connection.dialect.name, table, adding=True), **row)
+            by_table[table].append(row | dict(zip(table.primary_key.columns.keys(), key, strict=True)))
+        for table, rows in by_table.items():
+            self.execute_many(_upsert(self.connection.dialect.name, table, adding=True), rows)
 
     def wake(self, kind: str, key: str | None = None) -> None:
         self.wakeups.add((kind, key or ""))

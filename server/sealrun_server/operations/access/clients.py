@@ -27,7 +27,7 @@ from sealrun_server.operations.access.scopes import (
 from sealrun_server.operations.base import DAY_SECONDS, Input, Lifetime, Name, OtherPerson, moment, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.policy import Policy, tightens
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.names import check_name, find_named, name_key
 from sealrun_server.store.tables import client_policies, clients, oauth_grants
 from sealrun_server.store.transaction import Record, Transaction, new_id
@@ -147,7 +147,7 @@ def change_client(tx: Transaction, principal: Principal, name: str, change: Clie
     if change.asks_always and not client.asks_always:
         pass_on_asking(tx, client.owner_id)
     log.record(tx, principal, "client.changed", name=client.name, client_id=client.id, **terms)
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, [client.owner_id]))
     return _describe(tx, find_client(tx, name))
 
 
@@ -168,7 +168,7 @@ def set_client_policy(
         tx.execute(insert(client_policies), client_id=client.id, tool_id=tool.id, policy=new.policy)
         pass_on_policy(tx, client.owner_id, tool.id, new.policy)
     log.record(tx, principal, "client.policy", tool=tool.id, name=client.name, policy=new.policy or "default")
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, [client.owner_id]))
     return _describe(tx, client)
 
 
@@ -177,7 +177,7 @@ def revoke_client(tx: Transaction, principal: Principal, name: str, basis: Chang
     client = own_client(tx, principal, name)
     basis.check_seen(f"the client {client.name}", _describe(tx, client))
     end_client(tx, principal, client)
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, [client.owner_id]))
     return _describe(tx, client).model_copy(update={"revoked": True})
 
 

@@ -114,7 +114,7 @@ def _revoke(
     if kept:
         log.record(tx, principal, "credential.kept", credential_ids=[row.id for row in kept], why=why)
     _cancel_asked_with(tx, {row.id for row in gone})
-    recheck.stop_disallowed(tx)
+    recheck.stop_disallowed(tx, recheck.of_people(tx, {row.person_id for row in gone}))
     return Ended(
         ended=_described(tx, ended, {row.id for row in gone} - root_ids),
         kept=_described(tx, kept, {row.id for row in kept}),

@@ -17,7 +17,7 @@ from sealrun_server.operations.access.scopes import (
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.confirmers import APPROVERS, OWNER
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.names import check_name, name_key
 from sealrun_server.store.tables import group_members, groups, people, tools
 from sealrun_server.store.transaction import Record, Transaction, new_id
@@ -79,10 +79,15 @@ def delete_group(tx: Transaction, principal: Principal, name: str, basis: Change
     basis.check_seen(f"the group {group.name}", described)
     if tool_id := tx.scalar(select(tools.c.id).where(tools.c.confirmer == group.id)):
         raise Conflict(f"{group.name} confirms {tool_id}. Change that with `sealrun tool confirmer` first.")
+    members = _member_ids(tx, group)
     tx.execute(delete(groups).where(groups.c.id == group.id))
     log.record(tx, principal, "group.deleted", name=group.name)
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, members))
     return described
+
+
+def _member_ids(tx: Transaction, group: Record) -> set[str]:
+    return {row.person_id for row in tx.all(select(group_members).filter_by(group_id=group.id))}
 
 
 def _change(tx: Transaction, principal: Principal, action: str, name: str, change: GroupChange) -> Group:
@@ -100,7 +105,7 @@ def _change(tx: Transaction, principal: Principal, action: str, name: str, chang
     log.record(
         tx, principal, action, name=group.name, added=change.add, removed=change.remove, scope=group.scope
     )
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, removed | _member_ids(tx, group)))
     return _describe(tx, group)
 
 

@@ -9,9 +9,9 @@ from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
 from sealrun_server.operations.access.oauth_tokens import RedirectUris
 from sealrun_server.operations.base import Input, Name, operation
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.names import check_name, find_named, name_key
-from sealrun_server.store.tables import oauth_apps, oauth_connections, oauth_grants
+from sealrun_server.store.tables import clients, oauth_apps, oauth_connections, oauth_grants
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict
 
@@ -60,10 +60,12 @@ def list_apps(tx: Transaction, _: Principal) -> list[RegisteredApp]:
 def remove_app(tx: Transaction, principal: Principal, name: str) -> RegisteredApp:
     app = _find(tx, name)
     log.record(tx, principal, "oauth.app_removed", name=app.name, app_id=app.id)
+    granted = select(clients.c.owner_id).join(oauth_grants).where(oauth_grants.c.app_key == app.id)
+    users = {owner_id for (owner_id,) in tx.all(granted)}
     revoke_grants(tx, oauth_grants.c.app_key == app.id, "its app was removed")
     end_connections(tx, oauth_connections.c.app_id == app.id)
     tx.execute(delete(oauth_apps).filter_by(id=app.id))
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, users))
     return _describe(app)
 
 

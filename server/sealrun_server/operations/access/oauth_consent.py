@@ -27,7 +27,7 @@ from sealrun_server.operations.base import DAY_SECONDS, Caller, Input, Name, ope
 from sealrun_server.operations.changes import Change
 from sealrun_server.operations.service import Service
 from sealrun_server.runs.judge import Judge
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import clients, oauth_connections, oauth_grants
 from sealrun_server.store.transaction import Record, Transaction, new_id
@@ -195,7 +195,7 @@ def _consent(tx: Transaction, principal: Principal, given: Consent, described: A
     about = {"app_id": asking.app.id, "redirect_uri": asking.redirect_uri}
     log.record(tx, principal, "client.authorized", name=name, client_id=client_id, **about, **terms)
     if earlier:
-        stop_disallowed(tx)
+        stop_disallowed(tx, of_people(tx, [principal.person_id]))
     return _with_code(tx, asking, principal.person_id, client_id, principal.credential_id, ends_at)
 
 

@@ -14,7 +14,7 @@ from sealrun_server.access.oauth_tokens import CODE, REFRESH, Tokens
 from sealrun_server.audit import log
 from sealrun_server.operations.base import Name, count_request
 from sealrun_server.operations.service import Service
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.tables import clients, oauth_connections
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Invalid, RateLimited
@@ -78,7 +78,7 @@ async def exchange(service: Service, request: TokenRequest) -> Tokens:
             return oauth_tokens.renew(tx, connection)
         _disconnect(tx, connection, "oauth.reused")
         revoke_grants(tx, clients.c.id == connection.client_id, "a code or refresh token was used twice")
-        stop_disallowed(tx)
+        stop_disallowed(tx, of_people(tx, [connection.person_id]))
         return None
 
     def renewing_client(tx: Transaction) -> str | None:
@@ -109,7 +109,7 @@ async def revoke(service: Service, request: Revocation) -> None:
             _disconnect(tx, connection, "oauth.disconnected")
             if not tx.first(select(oauth_connections).filter_by(client_id=connection.client_id)):
                 revoke_grants(tx, clients.c.id == connection.client_id, "the app gave up its token")
-                stop_disallowed(tx)
+                stop_disallowed(tx, of_people(tx, [connection.person_id]))
 
     if await service.database.read(find):
         await service.database.write(end)

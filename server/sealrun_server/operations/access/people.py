@@ -13,7 +13,7 @@ from sealrun_server.audit import log
 from sealrun_server.operations.access.endings import Ended, Ending, listing_all, revoke_made_for_others
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.changes import Change
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.tables import group_members, groups, people
 from sealrun_server.store.transaction import Record, Transaction
 
@@ -73,7 +73,7 @@ def change_person(
     person = directory.find_person(tx, name)
     change.check_seen(person.name, _people(tx, people.c.id == person.id)[0])
     ended = listing_all(tx, person.id, lambda: _change(tx, principal, person, change, ending))
-    stop_disallowed(tx)
+    stop_disallowed(tx, of_people(tx, [person.id]))
     return ChangedPerson(**dict(_people(tx, people.c.id == person.id)[0]), **dict(ended))
 
 

@@ -19,11 +19,11 @@ from sealrun_server.operations.catalog.tools import ToolSummary, may_open_to_ai,
 from sealrun_server.operations.changes import Change, ChangedMeanwhile
 from sealrun_server.runs.confirmers import APPROVERS, OWNER, describe_confirmer
 from sealrun_server.runs.policy import Policy, tightens
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_tools, stop_disallowed
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.rules import end_rules
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import allow_rules, executions, groups, tools, usage
+from sealrun_server.store.tables import allow_rules, executions, groups, own_usage, tools, usage
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Forbidden
 
@@ -166,7 +166,8 @@ def delete_tool(tx: Transaction, principal: Principal, tool_id: str) -> ToolSumm
         )
     summary = summary_of(tx, tool.id)
     tx.execute(delete(tools).where(tools.c.id == tool.id))
-    tx.execute(delete(usage).where(usage.c.tool_id == tool.id))
+    for counted in (usage, own_usage):
+        tx.execute(delete(counted).filter_by(tool_id=tool.id))
     log.record(tx, principal, "tool.deleted", tool=tool.id, revisions=tool.latest)
     return summary
 
@@ -190,5 +191,5 @@ def _govern(tx: Transaction, principal: Principal, tool: Record, action: str, **
     catalog.change_tool(tx, tool.id, **values)
     logged = {name: "default" if value is None else value for name, value in values.items()}
     log.record(tx, principal, action, tool=tool.id, revision=tool.published, **logged)
-    stop_disallowed(tx, executions.c.tool_id == tool.id)
+    stop_disallowed(tx, of_tools(tool.id))
     return summary_of(tx, tool.id)

@@ -14,7 +14,7 @@ from sealrun_server.catalog import key_changes, rotation, trust_chain
 from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.trust_chain import current_trust, remember_trust
 from sealrun_server.operations.base import Caller, Input, Name, operation
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_tools, stop_disallowed
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import messages
 from sealrun_shared.envelope import Envelope, Signature, peek, seal
@@ -212,7 +212,7 @@ def _after_disabling(tx: Transaction, principal: Principal, tools: list[str]) ->
     for tool in tools:
         log.record(tx, principal, "tool.disabled", tool=tool, why="no current publisher key has signed it")
     if tools:
-        stop_disallowed(tx)
+        stop_disallowed(tx, of_tools(*tools))
 
 
 def _adopt(

@@ -25,7 +25,7 @@ from sealrun_server.operations.runs import AnyResult, follow_run
 from sealrun_server.runs import trials
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy
-from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.recheck import of_tools, stop_disallowed
 from sealrun_server.runs.records import UNFINISHED_ONLY
 from sealrun_server.runs.requests import Accepted, Request
 from sealrun_server.runs.rules import end_rules
@@ -288,7 +288,7 @@ def _publish(
     end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
     if why := _why_auto_ends(tx, principal, tool, candidate.revision):
         _end_auto(tx, principal, tool, why)
-    stop_disallowed(tx, executions.c.tool_id == tool.id)
+    stop_disallowed(tx, of_tools(tool.id))
     return ready
 
 

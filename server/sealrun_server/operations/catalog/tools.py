@@ -16,10 +16,9 @@ from sealrun_server.catalog.definition import publish_blockers, to_definition
 from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked, why_it_asks
 from sealrun_server.operations.base import moment, operation
 from sealrun_server.runs.confirmers import describe_confirmer
-from sealrun_server.runs.own_usage import own_usage
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.sight import Sight
-from sealrun_server.runs.usage import TOTAL
+from sealrun_server.runs.usage import TOTAL, usage_of
 from sealrun_server.store.tables import (
     USAGE_COUNTERS,
     people,
@@ -154,8 +153,8 @@ def seen_summary(tx: Transaction, sight: Sight, tool_id: str) -> ToolSummary:
 def _as_seen(tx: Transaction, sight: Sight, rows: Sequence[Record]) -> list[ToolSummary]:
     if sight.sees_all:
         return [_summary(tx, row) for row in rows]
-    used = own_usage(tx, sight.person_id, rows[0].id if len(rows) == 1 else None)
-    found = [_summary(tx, row, [used[row.id][name] for name in USAGE_COUNTERS]) for row in rows]
+    used = usage_of(tx, sight.person_id)
+    found = [_summary(tx, row, used[row.id]) for row in rows]
     for summary in found:
         summary.latest = summary.published or summary.latest
     return found

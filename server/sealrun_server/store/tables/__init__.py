@@ -40,7 +40,9 @@ from sealrun_server.store.tables.of_runs import (
     approvals,
     executions,
     flow_steps,
+    own_usage,
     runs,
+    spent_requests,
     usage,
 )
 from sealrun_server.store.tables.of_secrets import secret_bindings, stored_secrets
@@ -77,6 +79,7 @@ __all__ = [
     "oauth_grants",
     "organization",
     "origins",
+    "own_usage",
     "passkeys",
     "passwords",
     "people",
@@ -87,6 +90,7 @@ __all__ = [
     "risk_reasons",
     "runs",
     "secret_bindings",
+    "spent_requests",
     "sso_accounts",
     "stored_secrets",
     "throttles",

@@ -37,6 +37,15 @@ usage = Table(
     *(required(name, BigInteger) for name in USAGE_COUNTERS),
 )
 
+# Each person's share of the totals, with their AI clients'.
+own_usage = Table(
+    "own_usage",
+    metadata,
+    Column("person_id", Id, primary_key=True),
+    Column("tool_id", Id, primary_key=True),
+    *(required(name, BigInteger) for name in USAGE_COUNTERS),
+)
+
 runs = Table(
     "runs",
     metadata,
@@ -74,6 +83,9 @@ runs = Table(
     Column("note", Text),
     required("created_at", BigInteger),
     Column("finished_at", BigInteger),
+    Column("arguments_removed_at", BigInteger),
+    partial_index("ix_runs_with_arguments", "id", where="arguments_removed_at IS NULL"),
+    partial_index("ix_runs_unfinished", "person_id", "status", "tool", where="finished_at IS NULL"),
     partial_index(
         "ix_runs_request_id", "requester", "request_id", where="request_id IS NOT NULL", unique=True
     ),
@@ -83,6 +95,15 @@ runs = Table(
     Index(None, "status", "id"),
     Index(None, "tool", "id"),
     Index(None, "person_id", "id"),
+)
+
+# All that is left of a deleted run that had a request id, so that sending it again starts nothing.
+spent_requests = Table(
+    "spent_requests",
+    metadata,
+    Column("requester", Id, primary_key=True),
+    Column("request_id", Id, primary_key=True),
+    required("run_id", Id),
 )
 
 executions = Table(
@@ -136,6 +157,8 @@ flow_steps = Table(
     flag("untrusted"),
     # A keyed digest, as a later step's arguments are made from these.
     required("proof", Text),
+    # Or deleting a run would read every step there is.
+    partial_index("ix_flow_steps_child_id", "child_id", where="child_id IS NOT NULL"),
 )
 
 approvals = Table(

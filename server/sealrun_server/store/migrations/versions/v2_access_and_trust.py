@@ -18,6 +18,8 @@ def upgrade() -> None:
     _record_what_devices_trust()
     _add_restore_holds()
     _count_listed_runs()
+    _count_own_usage()
+    _add_limits_and_retention()
     _add_clock()
 
 
@@ -175,6 +177,44 @@ def _count_listed_runs() -> None:
         SELECT '(runs)', COALESCE(finished_at, created_at) / 86400000, count(*),
             count(*) FILTER (WHERE status = 'succeeded'), 0, 0, 0, 0
         FROM runs WHERE parent_id IS NULL AND status IN ('succeeded', 'failed', 'timed_out') GROUP BY 2"""
+    )
+
+
+def _count_own_usage() -> None:
+    counters = ("calls", "finished", "succeeded", "duration_ms", "approvals", "rejections")
+    op.create_table(
+        "own_usage",
+        sa.Column("person_id", Id, nullable=False),
+        sa.Column("tool_id", Id, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in counters),
+        sa.PrimaryKeyConstraint("person_id", "tool_id", name="pk_own_usage"),
+    )
+    ended = "FILTER (WHERE executions.status IN ('succeeded', 'failed', 'timed_out'))"
+    op.execute(
+        f"""INSERT INTO own_usage (person_id, tool_id, {", ".join(counters)})
+        SELECT person_id, tool_id, count(DISTINCT runs.id), count(*) {ended},
+            count(*) FILTER (WHERE executions.status = 'succeeded'), COALESCE(sum(duration_ms) {ended}, 0),
+            count(DISTINCT runs.id) FILTER (WHERE approved), count(DISTINCT runs.id) FILTER (WHERE NOT approved)
+        FROM runs JOIN executions ON executions.run_id = runs.id LEFT JOIN approvals ON approvals.run_id = runs.id
+        WHERE NOT is_test GROUP BY person_id, tool_id"""
+    )
+
+
+def _add_limits_and_retention() -> None:
+    op.add_column("runs", sa.Column("arguments_removed_at", sa.BigInteger))
+    for name, table, columns, where in (
+        ("with_arguments", "runs", ["id"], "arguments_removed_at IS NULL"),
+        ("unfinished", "runs", ["person_id", "status", "tool"], "finished_at IS NULL"),
+        ("child_id", "flow_steps", ["child_id"], "child_id IS NOT NULL"),
+    ):
+        only = sa.text(where)
+        op.create_index(f"ix_{table}_{name}", table, columns, sqlite_where=only, postgresql_where=only)
+    op.create_table(
+        "spent_requests",
+        sa.Column("requester", Id, nullable=False),
+        sa.Column("request_id", Id, nullable=False),
+        sa.Column("run_id", Id, nullable=False),
+        sa.PrimaryKeyConstraint("requester", "request_id", name="pk_spent_requests"),
     )
 
 
