@@ -32,6 +32,7 @@ from sealrun_server.store.tables.of_catalog import (
 )
 from sealrun_server.store.tables.of_connectors import connectors, token_providers
 from sealrun_server.store.tables.of_devices import device_tags, devices, invites, lost_trust_documents
+from sealrun_server.store.tables.of_health import health_probes
 from sealrun_server.store.tables.of_oauth import oauth_apps, oauth_connections, oauth_grants
 from sealrun_server.store.tables.of_runs import (
     USAGE_COUNTERS,
@@ -43,6 +44,7 @@ from sealrun_server.store.tables.of_runs import (
     own_usage,
     runs,
     spent_requests,
+    undelivered,
     usage,
 )
 from sealrun_server.store.tables.of_secrets import secret_bindings, stored_secrets
@@ -70,6 +72,7 @@ __all__ = [
     "flow_steps",
     "group_members",
     "groups",
+    "health_probes",
     "invites",
     "library_editions",
     "lost_trust_documents",
@@ -97,5 +100,6 @@ __all__ = [
     "token_providers",
     "tools",
     "trust_documents",
+    "undelivered",
     "usage",
 ]

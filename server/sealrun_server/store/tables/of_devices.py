@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, ForeignKey, Integer, LargeBinary, Table, Text
 
-from sealrun_server.store.tables.columns import Id, Json, flag, metadata, required
+from sealrun_server.store.tables.columns import Id, Json, flag, metadata, partial_index, required
 
 invites = Table(
     "invites",
@@ -49,6 +49,7 @@ devices = Table(
     Column("trust_compared", Integer),
     required("enrolled_at", BigInteger),
     Column("revoked_at", BigInteger),
+    partial_index("ix_devices_astray", "trust_state", where="trust_state IN ('ahead', 'diverged')"),
 )
 
 # Trust documents that a restore lost, and that devices have shown since.

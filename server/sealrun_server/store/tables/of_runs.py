@@ -172,9 +172,21 @@ approvals = Table(
     required("decided_at", BigInteger),
 )
 
-# The requests that approvers have been told about.
+# The requests that approvers have been told about, or will be from `undelivered`.
 announcements = Table(
     "announcements",
     metadata,
     Column("run_id", Id, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+)
+
+undelivered = Table(
+    "undelivered",
+    metadata,
+    Column("run_id", Id, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    # A keyed digest of one of the notify_urls.
+    Column("destination", Id, primary_key=True),
+    required("attempts", Integer),
+    required("due_at", BigInteger),
+    # The server process that is sending it now.
+    Column("sender", Text),
 )

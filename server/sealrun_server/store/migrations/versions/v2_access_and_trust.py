@@ -21,6 +21,7 @@ def upgrade() -> None:
     _count_own_usage()
     _add_limits_and_retention()
     _add_clock()
+    _add_health_and_delivery()
 
 
 def _add_origins() -> None:
@@ -228,3 +229,25 @@ def _add_clock() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_clock"),
     )
     op.execute("INSERT INTO clock SELECT 1, at, at FROM audit_entries ORDER BY number DESC LIMIT 1")
+
+
+def _add_health_and_delivery() -> None:
+    astray = sa.text("trust_state IN ('ahead', 'diverged')")
+    op.create_index(
+        "ix_devices_astray", "devices", ["trust_state"], sqlite_where=astray, postgresql_where=astray
+    )
+    op.create_table(
+        "health_probes",
+        sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
+        sa.Column("filler", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_health_probes"),
+    )
+    op.create_table(
+        "undelivered",
+        sa.Column("run_id", Id, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False),
+        sa.Column("destination", Id, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("due_at", sa.BigInteger, nullable=False),
+        sa.Column("sender", sa.Text),
+        sa.PrimaryKeyConstraint("run_id", "destination", name="pk_undelivered"),
+    )
