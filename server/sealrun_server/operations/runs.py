@@ -1,12 +1,13 @@
 """Starting, following and cancelling runs."""
 
+import heapq
 import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log
@@ -30,7 +31,7 @@ from sealrun_server.store.transaction import Record, Transaction
 from sealrun_server.store.wakeups import woken
 from sealrun_shared.errors import Invalid, NotFound
 from sealrun_shared.text import quoted, visible
-from sealrun_shared.tool import Risk
+from sealrun_shared.tool import Platform, Risk, ids_named
 
 # Clients give up on a call near 60 s.
 LONGEST_CALL_SECONDS = 45
@@ -93,7 +94,7 @@ class RequestDetail(BaseModel):
     requested_by: str
     reason: str | None
     why: str
-    answered_by: str | None
+    answered_by: str | None = Field(description="Who approved or rejected it, or made its always-allow rule")
     parent_id: str | None = Field(description="The run of the flow that this is a step of")
     created_at: datetime
 
@@ -166,13 +167,15 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
         found = found.where(runs.c.person_id == principal.person_id)
     if wanted.status:
         found = found.where(runs.c.status == wanted.status)
-    if wanted.tool:
-        found = found.where(runs.c.tool == name_key(wanted.tool))
-    elif wanted.status is not Status.AWAITING_APPROVAL:
+    if not wanted.tool and wanted.status is not Status.AWAITING_APPROVAL:
         # A step's run is shown in its flow's.
         found = found.where(runs.c.parent_id.is_(None))
     if wanted.before:
         found = found.where(runs.c.id < name_key(wanted.before))
+    found = found.order_by(runs.c.id.desc()).limit(wanted.limit)
+    # A query for each name, so that each reads only the end of its index.
+    queries = [found.where(each) for each in _of_tool(name_key(wanted.tool))] if wanted.tool else [found]
+    rows = heapq.nlargest(wanted.limit, (row for each in queries for row in tx.all(each)), lambda run: run.id)
     paused = waiting_steps(tx)
     return [
         RunSummary(
@@ -184,20 +187,31 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
             requested_by=caller_label(run),
             created_at=moment(run.created_at),
         )
-        for run in tx.all(found.order_by(runs.c.id.desc()).limit(wanted.limit))
+        for run in rows
     ]
+
+
+def _of_tool(name: str) -> list[ColumnElement[bool]]:
+    """A fleet run of several variants goes by their id without a platform."""
+    ways = [runs.c.tool == each for each in ids_named(name)]
+    platform, _, general = name.partition(".")
+    if platform in list(Platform):
+        ran_it = select(executions.c.id).where(executions.c.run_id == runs.c.id, executions.c.tool_id == name)
+        ways.append((runs.c.tool == general) & ran_it.exists())
+    return ways
 
 
 @operation(Permission.VIEW)
 def describe_request(tx: Transaction, principal: Principal, run_id: str) -> RequestDetail:
     run = find_run(tx, principal, run_id)
-    digest = tx.scalar(select(executions.c.digest).filter_by(run_id=run.id).limit(1))
+    [first] = tx.all(select(*executions.c["digest", "approved_by"]).filter_by(run_id=run.id).limit(1))
+    answered_by = tx.scalar(select(people.c.name).join(approvals).where(approvals.c.run_id == run.id))
     derived = {
         "run_id": run.id,
-        "arguments": Sight(tx, principal).arguments(run, outline(tx, digest)),
+        "arguments": Sight(tx, principal).arguments(run, outline(tx, first.digest)),
         "device_count": sum(run.counts.values()),
         "requested_by": caller_label(run),
-        "answered_by": tx.scalar(select(people.c.name).join(approvals).where(approvals.c.run_id == run.id)),
+        "answered_by": answered_by or first.approved_by,
         "created_at": moment(run.created_at),
     }
     return RequestDetail.model_validate(run._asdict() | derived)

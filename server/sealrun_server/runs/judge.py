@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from sealrun_server.devices import register
 from sealrun_server.runs import containment
 from sealrun_server.runs.lineage import ALONE, Lineage
 from sealrun_server.runs.policy import (
+    ALWAYS_ALLOW,
     AWAITING_ACCEPTANCE,
     TESTER_DECIDES,
     Decision,
@@ -29,7 +30,7 @@ from sealrun_server.runs.policy import (
     decide,
     of_step,
 )
-from sealrun_server.runs.rules import still_stands
+from sealrun_server.runs.rules import standing_approver
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import allow_rules, client_policies, devices, tools
 from sealrun_server.store.transaction import Record, Transaction, chunks
@@ -107,7 +108,7 @@ class Judge:
         self.lineage = lineage
         self._tags: dict[str, list[str]] = {}
         self._awaiting: dict[str, bool] = {}
-        self._allowed: dict[tuple[str, str], bool] = {}
+        self._allowed: dict[tuple[str, str], str | None] = {}
         self._connectors: dict[str, str | None] = {}
 
     @cached_property
@@ -131,6 +132,7 @@ class Judge:
         # Only a script stays on the test device: a sub-flow's steps may go elsewhere.
         stays_there = is_trial and revision is not None and revision.platform is not None
         client_policy, tool_policy = of_step(self._policies(tool), self._flow_policies, risk)
+        approver = self._rule_maker(fingerprint, tool.published_digest) if fingerprint else None
         decision = decide(
             Situation(
                 risk=risk,
@@ -141,11 +143,14 @@ class Judge:
                 contained=contained,
                 # The flow itself has asked, which covers its reads.
                 asks_always=self.principal.asks_always and not (is_step and risk is Risk.READ_ONLY),
-                always_allowed=fingerprint is not None and self._has_rule(fingerprint, tool.published_digest),
+                always_allowed=approver is not None,
                 client_policy=client_policy,
                 tool_policy=tool_policy,
             )
         )
+        if decision.rule == ALWAYS_ALLOW:
+            why = f"{approver} chose to always allow exactly this call"
+            decision = replace(decision, why=why, approver=approver)
         # A tester may approve only what they could have run without asking anyone.
         is_testers = decision.policy is Policy.AUTO or (stays_there and decision.policy is Policy.CONFIRM)
         return (
@@ -394,11 +399,12 @@ class Judge:
             return f"that is outside {self.principal.person_name}'s scope on this device"
         return None
 
-    def _has_rule(self, fingerprint: str, digest: str) -> bool:
+    def _rule_maker(self, fingerprint: str, digest: str) -> str | None:
         if self.principal.is_client and (fingerprint, digest) not in self._allowed:
             rules = self.tx.all(_ALLOW_RULE, same=fingerprint, content=digest, now=self.tx.now)
-            self._allowed[fingerprint, digest] = any(still_stands(self.tx, rule) for rule in rules)
-        return self._allowed.get((fingerprint, digest), False)
+            makers = (standing_approver(self.tx, rule) for rule in rules)
+            self._allowed[fingerprint, digest] = next(filter(None, makers), None)
+        return self._allowed.get((fingerprint, digest))
 
     @cached_property
     def _needs_tags(self) -> bool:

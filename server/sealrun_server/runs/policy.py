@@ -37,8 +37,11 @@ class Decision:
     why: str
     # What a run keeps instead, where `why` can stop being true while the run waits.
     lasting_why: str | None = None
+    # Whose always-allow rule it is.
+    approver: str | None = None
 
 
+ALWAYS_ALLOW = "always_allow"
 AWAITING_ACCEPTANCE = "awaiting_acceptance"
 TESTER_DECIDES = Decision(Policy.CONFIRM, "flow_test", "a test stops before each change")
 
@@ -65,7 +68,7 @@ def decide(situation: Situation) -> Decision:
     if situation.asks_always:
         return Decision(Policy.CONFIRM, "ask_always", "the client is set to ask on every call")
     if situation.always_allowed:
-        return Decision(Policy.AUTO, "always_allow", "an approver chose to always allow exactly this call")
+        return Decision(Policy.AUTO, ALWAYS_ALLOW, "an approver chose to always allow exactly this call")
     if client:
         return _by_client(client)
     if tool:

@@ -46,11 +46,13 @@ def add_rule(
     )
 
 
-def still_stands(tx: Transaction, rule: Record) -> bool:
-    """Only while its maker could approve the same request today."""
+def standing_approver(tx: Transaction, rule: Record) -> str | None:
+    """The name of its maker. A rule stands only while they could approve the same request today."""
     approver, run = current_principal(tx, rule.approver_id, None), run_or_none(tx, rule.run_id)
     approved = tx.all(EXECUTIONS.where(executions.c.run_id == rule.run_id))
-    return bool(approver and run and Confirmer(tx, approver).may_answer(run, approved))
+    if approver and run and Confirmer(tx, approver).may_answer(run, approved):
+        return approver.person_name
+    return None
 
 
 def end_rules(tx: Transaction, principal: Principal, which: ColumnElement[bool]) -> None:
