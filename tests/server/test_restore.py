@@ -562,6 +562,7 @@ def test_every_table_is_carried_over_or_grants_nothing():
         "assistant_turns",
         "throttles",
         "clock",
+        "audit_mentions",
         "client_changes",
         "oauth_grants",
         "trust_documents",

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import msgspec
 from sqlalchemy import insert, select
 
+from sealrun_server.audit.mentions import ABOUT_A_RUN, add_mentions
 from sealrun_server.store.tables import audit_entries
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.text import visible
@@ -50,6 +51,8 @@ def record(
             "device": device and visible(device),
             "run_id": run_id and visible(run_id),
             "details": msgspec.json.encode({k: v for k, v in details.items() if v is not None}).decode(),
+            # A fleet run's request lists its devices.
+            "mentions": run_id is not None and (action in ABOUT_A_RUN or "devices" in details),
         }
     )
 
@@ -66,6 +69,8 @@ def append_recorded(tx: Transaction) -> None:
         number = entry["number"] = number + 1
         entry["at"] = max(latest, tx.now)
         previous = entry["hash"] = entry_hash(previous, [entry[column] for column in HASHED_COLUMNS])
+        if entry.pop("mentions"):
+            add_mentions(tx, entry)
     tx.execute_many(_INSERT, tx.audit_entries)
     tx.wake("audit")
 

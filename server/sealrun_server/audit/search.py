@@ -8,10 +8,12 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Select, bindparam, func, literal, or_, select, tuple_
 
+from sealrun_server.audit import mentions
 from sealrun_server.audit.log import CLOCK_SET_BACK, head
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import audit_entries, clients, devices, people
+from sealrun_server.store.tables import audit_entries, audit_mentions, clients, devices, people
 from sealrun_server.store.transaction import Record, Transaction
+from sealrun_shared.tool import ids_named
 
 _NUMBER = audit_entries.c.number
 _NAMED_IN = {"person": people, "client": clients, "device": devices}
@@ -58,17 +60,26 @@ def prepare(
 def find(tx: Transaction, search: Search, limit: int, *, newest: bool = False) -> Sequence[Record]:
     """The oldest or the newest matches, oldest first."""
     leader = _rarest_column(tx, search, newest)
-    # Joined with '', a column cannot tempt the database to use its index instead of the leader's.
-    others: list[ColumnElement[bool]] = [
-        (audit_entries.c[c] + "").in_(values) for c, values in search.values.items() if c != leader
-    ]
+    others = [_matches(column, values) for column, values in search.values.items() if column != leader]
     if search.since is not None:
         others.append(audit_entries.c.at >= search.since)
     if search.until is not None:
         others.append(audit_entries.c.at < search.until)
     walks = _walks(tx, search, leader, newest)
-    numbers = sorted(row[0] for walk in walks for row in tx.all(walk.where(*others).limit(limit)))
+    numbers = sorted({row[0] for walk in walks for row in tx.all(walk.where(*others).limit(limit))})
     return tx.all_of(_ENTRIES, numbers[-limit:] if newest else numbers[:limit])
+
+
+def _matches(column: str, values: list[str]) -> ColumnElement[bool]:
+    # Joined with '', a column cannot tempt the database to use its index instead of the leader's.
+    named = (audit_entries.c[column] + "").in_(values)
+    if column not in mentions.FIELDS:
+        return named
+    other = audit_mentions.alias()
+    mentioned = select(other).where(
+        other.c.field == column, other.c.name.in_(values), other.c.number == _NUMBER
+    )
+    return or_(named, mentioned.exists())
 
 
 def _rarest_column(tx: Transaction, search: Search, newest: bool) -> str | None:
@@ -85,7 +96,18 @@ def _walks(tx: Transaction, search: Search, column: str | None, newest: bool) ->
     if column is None:
         between = select(_NUMBER).where(search.after < _NUMBER, search.before > _NUMBER)
         return [between.order_by(_NUMBER.desc() if newest else _NUMBER)]
-    return [_walk(tx, column, value, search.after, search.before, newest) for value in search.values[column]]
+    values = search.values[column]
+    walks = [_walk(tx, column, value, search.after, search.before, newest) for value in values]
+    if column in mentions.FIELDS:
+        number = audit_mentions.c.number
+        mentioned = (
+            select(number)
+            .join_from(audit_mentions, audit_entries, number == _NUMBER)
+            .where(audit_mentions.c.field == column, search.after < number, search.before > number)
+            .order_by(number.desc() if newest else number)
+        )
+        walks += [mentioned.where(audit_mentions.c.name == value) for value in values]
+    return walks
 
 
 def _walk(tx: Transaction, column: str, value: str, after: int, before: int, newest: bool) -> Select[Any]:
@@ -106,6 +128,8 @@ def _stored_values(tx: Transaction, column: str, typed: str) -> list[str]:
         while (action := tx.scalar(_NEXT_ACTION, after=action)) and action.startswith(actions[0]):
             actions.append(action)
         return actions
+    if column == "tool":
+        return list({typed, *ids_named(typed.lower())})
     if (table := _NAMED_IN.get(column)) is None:
         return list({typed, typed.lower()})
     key = name_key(typed)

@@ -128,6 +128,11 @@ def next_stamp(tx: Transaction, tool: Record) -> int:
     return max(tx.now, int(tool.stamp) + 1)
 
 
+def keeps_ai_access(tool: Record, digest: str) -> bool:
+    """Whether publishing that content leaves it open to AI: only if it is what AI clients can run already."""
+    return bool(tool.ai_access and tool.enabled and tool.published_digest == digest)
+
+
 def publish_latest(
     tx: Transaction,
     tool: Record,
@@ -166,7 +171,7 @@ def publish_latest(
         stamp=stamp,
         enabled=True,
         disabled_by_admin=False,
-        ai_access=False,
+        ai_access=keeps_ai_access(tool, digest),
         accepted=tool.latest if by_admin else tool.accepted,
         clearance=clearance(tx, digest) if by_admin or cleared else None,
     )

@@ -17,7 +17,7 @@ from sealrun_server.devices.register import devices_by_id
 from sealrun_server.runs.confirmers import Confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage
-from sealrun_server.runs.policy import TESTER_DECIDES, Policy
+from sealrun_server.runs.policy import ALWAYS_ALLOW, TESTER_DECIDES, Policy
 from sealrun_server.runs.proofs import ALTERED, Proofs
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY, UPDATE_EXECUTION, Move, move, runs_of
 from sealrun_server.runs.status import UNSTARTED, Status
@@ -74,7 +74,10 @@ class Recheck:
         decision = judge.at_start(revision, judge.decide(tool, device, fingerprint=run.fingerprint))
         if decision.policy is Policy.DENY:
             return decision.why
-        unapproved = execution.status == Status.QUEUED and execution.approved_by is None
+        # A rule's maker is named as the approver, but has said yes only for as long as the rule stands.
+        unapproved = execution.status == Status.QUEUED and (
+            execution.approved_by is None or run.rule == ALWAYS_ALLOW
+        )
         # A tester's own yes does not stand in for an approval that has become necessary since.
         outgrew_test = run.rule == TESTER_DECIDES.rule and decision != TESTER_DECIDES
         if (unapproved or outgrew_test) and decision.policy is Policy.CONFIRM:

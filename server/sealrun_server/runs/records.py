@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select, update
 
 from sealrun_server.audit import log
 from sealrun_server.runs.status import NEXT, UNFINISHED, Status, overall
-from sealrun_server.runs.usage import LISTED_RUNS, count_usage
+from sealrun_server.runs.usage import count_run, count_usage
 from sealrun_server.store.tables import devices, executions, runs
 from sealrun_server.store.transaction import Record, Transaction
 
@@ -82,10 +82,8 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
             wake_for(tx, execution.device_id, is_fleet=owners[execution.run_id].is_fleet)
     settled = [_settled(tx, run, +counts[run.id]) for run in owners.values()]
     for run, now in zip(owners.values(), settled, strict=True):
-        if now["status"] in RAN_TO_AN_END and now["status"] != run.status and not run.parent_id:
-            used[run.person_id][LISTED_RUNS].update(
-                finished=1, succeeded=int(now["status"] == Status.SUCCEEDED)
-            )
+        if not run.parent_id:
+            count_run(tx, run.created_at, run.status, now["status"])
     for person_id, by_tool in used.items():
         count_usage(tx, person_id, by_tool)
     for rows in updates.values():

@@ -66,6 +66,7 @@ class Readiness(BaseModel):
     risk_reason: str | None = Field(description="Why an admin accepts what the review found")
     tested: bool = Field(description="Whether exactly this content has passed a test")
     needs_acceptance: bool = Field(description="Whether, published by you, it asks until an admin accepts it")
+    keeps_ai_access: bool = Field(description="Whether AI access is on, and stays on as nothing has changed")
     accepts_work_of: list[str] = Field(
         description="The builders whose work you, as an admin, would accept by publishing it"
     )
@@ -321,6 +322,9 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         waits and f"Every run asks for approval until an admin accepts this revision, because {waits}.",
         auto_ends and f"Its `auto` policies end with this publication, because {auto_ends}.",
     ]
+    keeps_ai_access = catalog.keeps_ai_access(tool, digest_of(encode_revision(revision)))
+    if tool.ai_access and not keeps_ai_access:
+        effects.append("AI access is on, and this publication turns it off.")
     return Readiness(
         seen=_basis(tool),
         id=tool.id,
@@ -332,6 +336,7 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         risk_reason=reason,
         tested=tool.latest_digest in trials.passed_digests(tx, tool.id),
         needs_acceptance=bool(waits),
+        keeps_ai_access=keeps_ai_access,
         accepts_work_of=builders,
         accepted=tool.accepted or 0,
         warnings=warnings,
@@ -401,7 +406,6 @@ def _dependents(tx: Transaction, tool: Record) -> list[str]:
     is_current = secret_bindings.c.tool_id == tool.id, secret_bindings.c.revision == tool.published
     bound = tool.published != tool.latest and tx.first(select(secret_bindings).where(*is_current))
     notes = [
-        tool.ai_access and "AI access is on, and a publication turns it off.",
         waiting and f"Runs that have not started, which a new revision cancels: {waiting}.",
         rules and f"Always-allow rules, which a publication ends: {rules}.",
         bound and "Stored secrets are bound to the published revision. An admin must bind a new one again.",

@@ -17,7 +17,7 @@ from sealrun_server.store.tables.of_access import (
     restore_holds,
     throttles,
 )
-from sealrun_server.store.tables.of_audit import audit_entries, clock
+from sealrun_server.store.tables.of_audit import audit_entries, audit_mentions, clock
 from sealrun_server.store.tables.of_catalog import (
     assistant_turns,
     contents,
@@ -57,6 +57,7 @@ __all__ = [
     "approvals",
     "assistant_turns",
     "audit_entries",
+    "audit_mentions",
     "challenges",
     "client_changes",
     "client_policies",

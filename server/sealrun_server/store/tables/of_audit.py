@@ -26,6 +26,16 @@ audit_entries = Table(
     ),
 )
 
+# See audit/mentions.py.
+audit_mentions = Table(
+    "audit_mentions",
+    metadata,
+    Column("field", Id, primary_key=True),
+    Column("name", Id, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 # One row: see store/clock.py.
 clock = Table(
     "clock",

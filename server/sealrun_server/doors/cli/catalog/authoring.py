@@ -148,7 +148,7 @@ def publish(
     risk_reason: Annotated[str | None, typer.Option(help="As `tool justify` would record it.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="With --key and an id: sign without asking.")] = False,
 ) -> None:
-    """Publish and enable the latest revision; a folder is saved first. This turns its AI access off."""
+    """Publish and enable the latest revision; a folder is saved first. A change turns its AI access off."""
     from sealrun_server.doors.cli.catalog.publishing import publish_target
 
     ready = publish_target(target, key, notes, risk_reason, revision, asks=not yes)
@@ -156,7 +156,9 @@ def publish(
         ready,
         f"Published revision {ready['revision']} of {ready['id']}.",
         *_readiness_lines(ready),
-        f"AI access is off. To open it, run `sealrun tool ai-access {ready['id']} on`.",
+        "Nothing changed, so AI access stays on."
+        if ready["keeps_ai_access"]
+        else f"AI access is off. To open it, run `sealrun tool ai-access {ready['id']} on`.",
     )
 
 

@@ -21,6 +21,7 @@ def upgrade() -> None:
     _count_own_usage()
     _add_limits_and_retention()
     _add_clock()
+    _add_audit_mentions()
     _add_health_and_delivery()
 
 
@@ -175,9 +176,8 @@ def _count_listed_runs() -> None:
     """The overview used to add up the tools' usage, which counts a flow's steps too."""
     op.execute(
         """INSERT INTO usage (tool_id, day, finished, succeeded, calls, duration_ms, approvals, rejections)
-        SELECT '(runs)', COALESCE(finished_at, created_at) / 86400000, count(*),
-            count(*) FILTER (WHERE status = 'succeeded'), 0, 0, 0, 0
-        FROM runs WHERE parent_id IS NULL AND status IN ('succeeded', 'failed', 'timed_out') GROUP BY 2"""
+        SELECT '(runs) ' || status, created_at / 86400000, count(*), 0, 0, 0, 0, 0
+        FROM runs WHERE parent_id IS NULL AND status NOT IN ('awaiting_approval', 'queued', 'running') GROUP BY 1, 2"""
     )
 
 
@@ -251,3 +251,23 @@ def _add_health_and_delivery() -> None:
         sa.Column("sender", sa.Text),
         sa.PrimaryKeyConstraint("run_id", "destination", name="pk_undelivered"),
     )
+
+
+def _add_audit_mentions() -> None:
+    op.create_table(
+        "audit_mentions",
+        sa.Column("field", Id, nullable=False),
+        sa.Column("name", Id, nullable=False),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("field", "name", "number", name="pk_audit_mentions"),
+        sqlite_with_rowid=False,
+    )
+    for field, name in (("client", "runs.client_name"), ("tool", "tool_id"), ("device", "devices.name")):
+        op.execute(
+            f"""INSERT INTO audit_mentions SELECT DISTINCT '{field}', {name}, entry.number
+            FROM audit_entries entry JOIN runs ON runs.id = entry.run_id
+            JOIN executions ON executions.run_id = runs.id LEFT JOIN devices ON devices.id = device_id
+            WHERE {name} != COALESCE(entry.{field}, '') AND ((action = 'run.requested' AND is_fleet) OR action IN (
+                'approval.granted', 'approval.rejected', 'passkey.used', 'rule.added', 'rule.revoked',
+                'run.cancel_requested', 'run.rollout_stopped'))"""
+        )
