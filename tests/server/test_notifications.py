@@ -20,6 +20,7 @@ from sealrun_server.notifications import notice
 from sealrun_server.notifications.destination import Destination
 from tests.support.installation import running_installation
 from tests.support.processes import wait_until
+from tests.support.simulated_device import enrolled_device
 
 MARKUP = [
     "<!channel>",
@@ -184,6 +185,32 @@ def test_failing_and_hanging_services_hold_nothing_up(own_site, listen):
     assert own_site.server.popen.returncode == 0
     assert "a notification failed" in own_site.server.log.read_text()
     assert "s3cret" not in own_site.server.log.read_text()
+
+
+@pytest.mark.posix
+def test_a_notification_is_kept_until_it_is_delivered_or_pointless(database_settings, tmp_path, listen):
+    slow, dead, well = listen(), listen(), listen()
+    slow.answering.clear()
+    dead.statuses += [500] * 100
+    with running_installation(tmp_path, **database_settings()) as site:
+        tool, device = site.publish(risk="low", approval="confirm"), enrolled_device(site)
+        run_id = site.submit(tool, device, wait_for_device_seconds=600)["run_id"]
+        restart(site, slow, dead, well)
+
+        def kept():
+            return len(site.sql("SELECT destination FROM undelivered"))
+
+        wait_until(lambda: slow.received and dead.received and kept() == 2, site.server.describe)
+        site.server.kill()
+        slow.answering.set()
+        restart(site, well, dead, slow)
+        wait_until(lambda: kept() == 1, site.server.describe)
+        assert (slow.received, len(well.received)) == (well.received * 2, 1)
+
+        site.api.post("runs", run_id, "cancel")
+
+        wait_until(lambda: "given up" in site.server.log.read_text(), site.server.describe)
+        assert kept() == 0
 
 
 def test_the_trial_and_bad_urls_are_named_by_position(own_site, listen):

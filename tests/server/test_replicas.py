@@ -234,7 +234,7 @@ def test_a_restart_of_postgresql_costs_no_link(postgres, first, far):
 def test_a_replica_that_stalls_with_the_writers_lock_is_passed_by_and_recovers(postgres, first, second, far):
     waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
     with psycopg.connect(postgres.url()) as blocker:
-        blocker.execute(f"SELECT pg_advisory_xact_lock({engine._WRITER_LOCK})")
+        blocker.execute(f"SELECT pg_advisory_xact_lock({engine.WRITER_LOCK})")
         # Each replica's sweep queues up for the lock.
         wait_until(lambda: len(first.sql(waiting)) == 2)
         second.server.popen.send_signal(signal.SIGSTOP)

@@ -92,7 +92,7 @@ async def test_a_single_call_is_not_queued_behind_the_fleet_that_it_was_woken_wi
     for number in range(1000):
         hub._links[str(number)] = Link(str(number), LinkState("link", "instance"), print, "nonce")
     database.wakeups.announce(("call" if number == 500 else "device", str(number)) for number in range(1000))
-    dispatching = asyncio.create_task(hub.dispatch_forever())
+    dispatching = asyncio.create_task(hub.loops()[0].round())
     try:
         assert await batches.get() == (["500"], "at once")
     finally:

@@ -26,7 +26,7 @@ needs_postgres = pytest.mark.skipif(
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, primary=None):
         self.port = free_port()
         self._data = folder / "data"
         self._names = itertools.count()
@@ -34,19 +34,12 @@ class Cluster:
         self._as = {"user": "nobody", "extra_groups": [], "cwd": folder} if os.geteuid() == 0 else {}
         if self._as:
             shutil.chown(folder, "nobody")
-        initdb = [
-            postgres_programs() / "initdb",
-            "-D",
-            self._data,
-            "-U",
-            "sealrun",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "-N",
-        ]
-        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self._as)
+        if primary:
+            program, options = "pg_basebackup", ["-d", primary.url(), "-R", "-c", "fast"]
+        else:
+            program, options = "initdb", ["-U", "sealrun", "-A", "trust", "-E", "UTF8"]
+        command = [postgres_programs() / program, "-D", self._data, "-N", *options]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as)
 
     def url(self, database="postgres"):
         return f"postgresql://sealrun@127.0.0.1:{self.port}/{database}"
@@ -70,10 +63,30 @@ class Cluster:
         self._process.send_signal(how)
         self._process.wait()
 
+    def sql(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Its processes stand still, while the system goes on accepting and acknowledging for them."""
+        pids = [self._process.pid, *(pid for (pid,) in self.sql("SELECT pid FROM pg_stat_activity"))]
+
+        def signal_all(number):
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+        signal_all(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            signal_all(signal.SIGCONT)
+
     def new_database(self):
         name = f"test_{next(self._names)}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def _answers(self):
@@ -82,9 +95,10 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(parent=None):
+def running_cluster(parent=None, primary=None):
+    """With a primary, its streaming standby."""
     with tempfile.TemporaryDirectory(prefix="sealrun-pg-", dir=parent) as folder:
-        cluster = Cluster(Path(folder))
+        cluster = Cluster(Path(folder), primary)
         cluster.start()
         try:
             yield cluster

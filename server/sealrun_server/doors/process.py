@@ -32,20 +32,23 @@ def allow_many_files() -> None:
                 return
 
 
-async def collect_garbage_when_idle() -> None:
-    """A full collection walks every link, which stalls calls for half a second with 10,000 devices.
-
-    So it waits for a quiet second, unless the server stays busy for long. Start this once start-up is over.
-    """
-    # Imported modules never become garbage.
+def start_collecting_garbage() -> None:
+    """Once start-up is over. Imported modules never become garbage."""
     gc.freeze()
     gc.enable()
     gc.set_threshold(_YOUNG_OBJECTS, 5, _FULL_OVERDUE)
-    while True:
-        before = time.process_time()
-        await asyncio.sleep(1)
-        if gc.get_count()[2] > _FULL_DUE and time.process_time() - before < _QUIET_SHARE:
-            gc.collect()
+
+
+async def collect_garbage_if_idle() -> bool:
+    """A full collection walks every link, which stalls calls for half a second with 10,000 devices.
+
+    So it waits for a quiet second, unless the server stays busy for long.
+    """
+    before = time.process_time()
+    await asyncio.sleep(1)
+    if gc.get_count()[2] > _FULL_DUE and time.process_time() - before < _QUIET_SHARE:
+        gc.collect()
+    return True
 
 
 def switch_threads_promptly() -> None:

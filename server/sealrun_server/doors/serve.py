@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 from collections.abc import Iterator
+from functools import partial
 
 import structlog
 import uvicorn
@@ -23,6 +24,7 @@ from sealrun_server.operations.catalog.accepting import clear_harmless
 from sealrun_server.operations.catalog.library import offer_upgrades
 from sealrun_server.operations.service import Service, attempt
 from sealrun_server.store.engine import migrate
+from sealrun_server.store.loops import Loop
 from sealrun_shared import limits
 from sealrun_shared.errors import Conflict, SealrunError
 
@@ -79,8 +81,11 @@ def serve(folder: Folder) -> None:
 async def _run(web: Web, server: _Server, sockets: list[socket.socket], tls: ssl.SSLContext | None) -> None:
     service = web.service
     async with service.running(), web.mcp.running(), asyncio.TaskGroup() as tasks:
-        collector = tasks.create_task(process.collect_garbage_when_idle())
-        renewal = tasks.create_task(_renew_certificate(service.home, tls))
+        process.start_collecting_garbage()
+        service.loops.start(Loop("freeing memory", process.collect_garbage_if_idle))
+        if tls:
+            renew = partial(_renew_certificate, service.home, tls)
+            service.loops.start(Loop("the certificate", renew, allowed_seconds=_CERTIFICATE_RELOAD_SECONDS))
         upgrades = tasks.create_task(attempt(lambda: offer_upgrades(service.database)))
         clearing = tasks.create_task(attempt(lambda: clear_harmless(service.database)))
         await asyncio.wait([clearing], timeout=_CLEARING_SECONDS)
@@ -90,10 +95,8 @@ async def _run(web: Web, server: _Server, sockets: list[socket.socket], tls: ssl
             server.should_exit |= service.failure is not None
             await asyncio.wait([serving], timeout=0.2)
         service.stopping = True
-        renewal.cancel()
         upgrades.cancel()
         clearing.cancel()
-        collector.cancel()
         web.mcp.listeners.close()
         await web.polling.close()
 
@@ -122,12 +125,11 @@ def _tls_context(home: Home) -> ssl.SSLContext | None:
     return context
 
 
-async def _renew_certificate(home: Home, context: ssl.SSLContext | None) -> None:
-    while context:
-        await asyncio.sleep(_CERTIFICATE_RELOAD_SECONDS)
-        try:
-            # Tried apart first: a half-renewed pair of files must not spoil the context in use.
-            _tls_context(home)
-            load_certificate(context, home.folder, home.settings)
-        except SealrunError as error:
-            log.error("the certificate was not renewed", cause=error.message)
+async def _renew_certificate(home: Home, context: ssl.SSLContext) -> None:
+    await asyncio.sleep(_CERTIFICATE_RELOAD_SECONDS)
+    try:
+        # Tried apart first: a half-renewed pair of files must not spoil the context in use.
+        _tls_context(home)
+        load_certificate(context, home.folder, home.settings)
+    except SealrunError as error:
+        log.error("the certificate was not renewed", cause=error.message)

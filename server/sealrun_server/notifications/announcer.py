@@ -1,112 +1,88 @@
-"""Announcing each new request once. No run ever waits for anything here."""
+"""Announcing each new request at each destination. No run ever waits for anything here."""
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Coroutine
-from typing import Any
+from collections import Counter, deque
+from functools import partial
 
 import structlog
-from sqlalchemy import exists, insert, select
 
-from sealrun_server.access.principal import caller_label
-from sealrun_server.notifications import notice
-from sealrun_server.notifications.destination import Destination
-from sealrun_server.runs.outcome import approval_url
-from sealrun_server.runs.status import Status
+from sealrun_server.notifications import outbox
+from sealrun_server.notifications.destination import SEND_SECONDS, Destination
 from sealrun_server.store.database import Database
-from sealrun_server.store.tables import announcements, devices, executions, runs
-from sealrun_server.store.transaction import Record, Transaction
-from sealrun_server.store.wakeups import woken
+from sealrun_server.store.loops import Loop
 
-_TICK_SECONDS = 5
+_LOOK_SECONDS = 5
 _BURST, _BURST_SECONDS = 5, 30
-_LARGEST_CLAIM = 2000
-_BACKLOG = 20
-_PAUSES_BEFORE_ATTEMPTS = (0, 2, 15, 60)
-
-_UNANNOUNCED = (
-    select(*runs.c["id", "person_name", "client_name", "tool", "risk", "reason", "counts"])
-    .where(runs.c.status == Status.AWAITING_APPROVAL, ~exists().where(announcements.c.run_id == runs.c.id))
-    .order_by(runs.c.id)
-)
+_GRACE_SECONDS = 2
 log = structlog.get_logger()
 
 
 class Announcer:
     def __init__(self, database: Database) -> None:
-        urls = database.home.settings.notify_urls
-        self.destinations = [Destination(n, url.get_secret_value()) for n, url in enumerate(urls, 1)]
+        urls = [url.get_secret_value() for url in database.home.settings.notify_urls]
+        self.destinations = [Destination(position, url) for position, url in enumerate(urls, 1)]
         self._database = database
-        # One each, so that a slow destination holds up no other.
-        self._outboxes = {each: asyncio.Queue[notice.Notice](_BACKLOG) for each in self.destinations}
-        self._sent_at: deque[float] = deque(maxlen=_BURST)
+        # Known in the database by a keyed digest, which outlasts a change in the order of the URLs.
+        keys = [database.home.vault.mac("notify_url", url.strip()) for url in urls]
+        self._couriers = {
+            key: _Courier(database, key, each) for key, each in zip(keys, self.destinations, strict=True)
+        }
 
-    def loops(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._watch(), *map(self._deliver, self.destinations)] if self.destinations else []
+    def loops(self) -> list[Loop]:
+        if not self._couriers:
+            return []
+        requested = self._database.wakeups.event("approval")
+        sorting = Loop("notifications", self._sort, seconds=_LOOK_SECONDS, wake=requested)
+        return [sorting, *(courier.loop() for courier in self._couriers.values())]
 
-    async def _watch(self) -> None:
-        with self._database.wakeups.watch("approval") as requested:
-            while True:
-                # Meanwhile a flood gathers in the database, where a restart does not lose it.
-                while not (room := self._room()):
-                    await asyncio.sleep(1)
-                try:
-                    if await self._announce(room):
-                        continue
-                except Exception:
-                    log.exception("new requests could not be announced")
-                await woken(requested, _TICK_SECONDS)
+    async def close(self) -> None:
+        """A message on its way gets a moment to arrive, or the next server sends it again."""
+        if attempts := [courier.attempt for courier in self._couriers.values() if courier.attempt]:
+            await asyncio.wait(attempts, timeout=_GRACE_SECONDS)
+            for attempt in attempts:
+                attempt.cancel()
+            await asyncio.gather(*attempts, return_exceptions=True)
 
-    def _room(self) -> int:
-        return _BURST - sum(time.monotonic() - at < _BURST_SECONDS for at in self._sent_at)
-
-    async def _announce(self, room: int) -> bool:
-        if not await self._database.read(lambda tx: tx.first(_UNANNOUNCED.limit(1))):
+    async def _sort(self) -> bool:
+        if not await self._database.read(outbox.needs_sorting):
             return False
-        for each in await self._database.write(lambda tx: claim(tx, room)):
-            self._sent_at.append(time.monotonic())
-            for destination, outbox in self._outboxes.items():
-                if outbox.full():
-                    _report_lost(destination, outbox.get_nowait())
-                outbox.put_nowait(each)
+        await self._database.write(partial(outbox.add_new, destinations=list(self._couriers)))
+        for key, count in Counter(await self._database.write(outbox.drop_outdated)).items():
+            courier = self._couriers.get(key)
+            log.warning(
+                "notifications were given up, as their requests no longer wait",
+                notify_url=courier.destination.position if courier else "removed",
+                count=count,
+            )
         return True
 
-    async def _deliver(self, destination: Destination) -> None:
-        while True:
-            each = await self._outboxes[destination].get()
-            for pause in _PAUSES_BEFORE_ATTEMPTS:
-                await asyncio.sleep(pause)
-                if await destination.send(each):
-                    break
-                log.warning(
-                    "a notification failed", notify_url=destination.position, service=destination.service
-                )
-            else:
-                _report_lost(destination, each)
 
+class _Courier:
+    """One for each destination, so that a slow one holds up no other."""
 
-def claim(tx: Transaction, room: int) -> list[notice.Notice]:
-    """Writers take turns, so of several servers only one gets each request."""
-    new = tx.all(_UNANNOUNCED.limit(_LARGEST_CLAIM))
-    tx.execute_many(insert(announcements), [{"run_id": run.id} for run in new])
-    if len(new) > room:
-        return [notice.of_many([_request(tx, run) for run in new])]
-    return [
-        notice.of_request(_request(tx, run), _devices(tx, run), run.counts[Status.AWAITING_APPROVAL])
-        for run in new
-    ]
+    def __init__(self, database: Database, key: str, destination: Destination) -> None:
+        self._database, self._key, self.destination = database, key, destination
+        self._sent_at: deque[float] = deque(maxlen=_BURST)
+        self.attempt: asyncio.Task[None] | None = None
 
+    def loop(self) -> Loop:
+        due = self._database.wakeups.event("notification", self._key)
+        return Loop("notifications", self._send_next, wake=due, allowed_seconds=SEND_SECONDS)
 
-def _request(tx: Transaction, run: Record) -> notice.Request:
-    return notice.Request(caller_label(run), run.tool, run.risk, run.reason, approval_url(tx, run))
+    async def _send_next(self) -> bool:
+        room = _BURST - sum(time.monotonic() - at < _BURST_SECONDS for at in self._sent_at)
+        process = self._database.process
+        if not (room and await self._database.read(lambda tx: outbox.is_due(tx, self._key, process))):
+            return False
+        if parcel := await self._database.write(lambda tx: outbox.claim(tx, self._key, process, room)):
+            self._sent_at.append(time.monotonic())
+            self.attempt = asyncio.create_task(self._deliver(parcel))
+            await asyncio.shield(self.attempt)
+        return True
 
-
-def _devices(tx: Transaction, run: Record) -> list[str]:
-    waiting = (executions.c.run_id == run.id) & (executions.c.status == Status.AWAITING_APPROVAL)
-    names = select(devices.c.name).join_from(executions, devices).where(waiting).limit(notice.DEVICES_SHOWN)
-    return sorted(row.name for row in tx.all(names))
-
-
-def _report_lost(destination: Destination, lost: notice.Notice) -> None:
-    log.error("a notification was given up", notify_url=destination.position, title=lost.title)
+    async def _deliver(self, parcel: outbox.Parcel) -> None:
+        destination = self.destination
+        if not (delivered := await destination.send(parcel.notice)):
+            log.warning("a notification failed", notify_url=destination.position, service=destination.service)
+        await self._database.write(partial(outbox.settle, parcel=parcel, delivered=delivered))

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from sealrun_server.notifications.notice import Notice
 from sealrun_shared.errors import Invalid
 
-_SEND_SECONDS = 30
+SEND_SECONDS = 30
 
 
 class Destination:
@@ -47,13 +47,13 @@ class Destination:
             target=lambda: sent.set_result(self._send(notice)), name="notify", daemon=True
         ).start()
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(sent), _SEND_SECONDS)
+            return await asyncio.wait_for(asyncio.wrap_future(sent), SEND_SECONDS)
         except TimeoutError:
             return False
 
     def _send(self, notice: Notice) -> bool:
         # Behind an attempt that never ends, later ones give up instead of piling up.
-        if not self._turn.acquire(timeout=_SEND_SECONDS / 2):
+        if not self._turn.acquire(timeout=SEND_SECONDS / 2):
             return False
         body, body_format = (
             (notice.as_markdown(), "markdown") if self._markdown else (notice.as_text(), "text")

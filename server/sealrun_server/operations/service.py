@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 
@@ -22,9 +22,9 @@ from sealrun_server.catalog.trust_chain import remember_trust
 from sealrun_server.home.home import Home
 from sealrun_server.home.scratch import remove_leftovers
 from sealrun_server.notifications.announcer import Announcer
-from sealrun_server.operations.access.sso_watch import SsoWatch
+from sealrun_server.operations.access.sso_watch import CHECK_SECONDS, SsoWatch
 from sealrun_server.operations.clock_watch import ClockWatch
-from sealrun_server.operations.key_health import keys_need_recovery
+from sealrun_server.operations.health import Health
 from sealrun_server.runs import presence, retention
 from sealrun_server.runs.catch_up import CatchUp
 from sealrun_server.runs.fleet.conductor import Conductor
@@ -32,12 +32,12 @@ from sealrun_server.runs.hub import Hub
 from sealrun_server.runs.server_worker import ServerWorker
 from sealrun_server.runs.sweep import sweep
 from sealrun_server.store.database import Database
+from sealrun_server.store.lookout import Lookout
+from sealrun_server.store.loops import Loop, Supervisor
 from sealrun_server.store.relay import Relay
 from sealrun_server.store.replicas import Membership
-from sealrun_server.store.wakeups import woken
 from sealrun_shared.errors import Conflict, NotFound, SealrunError
 
-_TICK_SECONDS = 1
 _CATCH_UP_SECONDS = 5
 _RECONNECT_SECONDS = 60
 log = structlog.get_logger()
@@ -56,6 +56,9 @@ class Service:
         self.assistant = Assistant(self.database, home.settings)
         self.relay = Relay(self.database)
         self.sso = SsoWatch(self.database)
+        self.loops = Supervisor()
+        self._lookout = Lookout(self.database)
+        self.health = Health(self.database, self._lookout, self.loops)
         self.stopping = False
         # A hold begins only while no server runs, so one that has seen it end need not ask for each call.
         self.is_held = True
@@ -89,42 +92,44 @@ class Service:
         else:
             await self.database.write(presence.forget_links)
             await self.database.write(interrupt_all)
-        loops = [self.hub.dispatch_forever(), _repeat(self._sweep), _repeat(self.checkpoint)]
-        loops += _repeat(self.worker.take_up), _repeat(self.worker.look_after)
-        loops += self.announcer.loops()
-        loops.append(_repeat(Conductor(self.database).conduct))
-        loops += _repeat(self._erase_old_output), _repeat(self._remove_leftovers)
-        loops.append(_repeat(self.sso.suspend_unconfirmed))
-        loops.append(_repeat(ClockWatch(self.database).follow_clock))
-        if self.home.settings.sso_issuer:
-            loops.append(_repeat(self._recheck_people))
-        if self.database.is_shared:
-            loops.append(_repeat(self._catch_up.forget_dead_replicas))
-            # For a replica that was cut off from the database while that was restored.
-            loops.append(_repeat(self._follow_hold))
-            loops.append(self._repeat_or_when("missed", self._catch_up.check_own_links))
-            loops.append(self._repeat_or_when("trust", self._follow_trust))
-        tasks = [asyncio.create_task(loop) for loop in loops]
+        await self.health.read_standing()
+        self.loops.start(self._lookout.loop(), *self._loops())
         try:
             yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-            await self.worker.close()
+            await self.loops.stop()
+            # What follows must not wait for ever on a stalled database either.
+            self.loops.start(self._lookout.loop())
+            await asyncio.gather(self.worker.close(), self.announcer.close())
             await self.assistant.close()
             await self.relay.close()
             await self.sso.close()
             await attempt(self.checkpoint)
-            self.database.close()
+            await self.loops.stop()
+            await self._lookout.close_database()
 
-    async def health(self) -> str:
-        """Raises only where the database fails: a server that needs an admin must stay within their reach."""
-        await self._follow_hold()
-        if self.is_held:
-            return "held"
-        needs_recovery = await self.database.read(keys_need_recovery)
-        return "keys_need_recovery" if needs_recovery else "ok"
+    def _loops(self) -> Iterator[Loop]:
+        yield from self.hub.loops()
+        for forever in (self.worker.take_up, self.worker.look_after):
+            yield Loop("flows and connectors", forever, vital=True, allowed_seconds=10**9)
+        yield from self.announcer.loops()
+        yield Conductor(self.database).loop()
+        yield Loop("deadlines", self._sweep, vital=True)
+        yield Loop("signing the audit log", self.checkpoint)
+        yield Loop("retention", self._erase_old_output)
+        yield Loop("removing leftover files", self._remove_leftovers)
+        yield Loop("the clock", ClockWatch(self.database).follow_clock)
+        yield Loop("single sign-on", self.sso.suspend_unconfirmed)
+        if self.home.settings.sso_issuer:
+            yield Loop("single sign-on", self._recheck_people, allowed_seconds=CHECK_SECONDS)
+        if self.database.is_shared:
+            following = partial(Loop, "following the other replicas", vital=True)
+            event = self.database.wakeups.event
+            yield following(self._catch_up.forget_dead_replicas)
+            # For a replica that was cut off from the database while that was restored.
+            yield following(self._follow_hold)
+            yield following(self._catch_up.check_own_links, seconds=_CATCH_UP_SECONDS, wake=event("missed"))
+            yield following(self._follow_trust, seconds=_CATCH_UP_SECONDS, wake=event("trust"))
 
     async def check_hold(self, token: str = "") -> bool:
         """Refuse during the hold after a restore. True for the one token that works during it."""
@@ -139,12 +144,11 @@ class Service:
     async def _follow_hold(self) -> None:
         self.is_held = await self.database.read(current_hold) is not None
 
-    async def _recheck_people(self) -> None:
+    async def _recheck_people(self) -> bool:
         """Not while held. If this is a rehearsal, the refresh tokens are the live server's, and work only once."""
         if self.is_held:
             await self._follow_hold()
-        if not self.is_held:
-            await self.sso.recheck()
+        return not self.is_held and await self.sso.recheck()
 
     async def checkpoint(self) -> None:
         async with self._checkpointing:
@@ -154,12 +158,6 @@ class Service:
                 log.error("the audit log no longer follows its checkpoint; run `sealrun audit verify`")
             if after != before:
                 await asyncio.to_thread(checkpoints.replace_checkpoints, self.home, before, after)
-
-    async def _repeat_or_when(self, kind: str, chore: Callable[[], Awaitable[None]]) -> None:
-        with self.database.wakeups.watch(kind) as event:
-            while True:
-                await attempt(chore)
-                await woken(event, _CATCH_UP_SECONDS)
 
     async def _follow_trust(self) -> None:
         """A replica whose folder lacks a new dispatch key can run nothing, so it makes way for the others."""
@@ -173,23 +171,17 @@ class Service:
             "Copy that replica's keys folder here, then start again."
         )
 
-    async def _erase_old_output(self) -> None:
-        while due := await self.database.read(retention.overdue):
+    async def _erase_old_output(self) -> bool:
+        if due := await self.database.read(retention.overdue):
             await self.database.write(partial(retention.erase_output, ids=due))
+        return bool(due)
 
     async def _remove_leftovers(self) -> None:
         await asyncio.to_thread(remove_leftovers, self.home.folder)
 
-    async def _sweep(self) -> None:
+    async def _sweep(self) -> bool:
         just_started = time.monotonic() - self._started < _RECONNECT_SECONDS
-        while await self.database.write(partial(sweep, spare_offline=just_started)):
-            pass
-
-
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        await attempt(chore)
-        await asyncio.sleep(_TICK_SECONDS)
+        return await self.database.write(partial(sweep, spare_offline=just_started))
 
 
 async def attempt(chore: Callable[[], Awaitable[None]]) -> None:

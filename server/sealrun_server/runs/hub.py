@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-import structlog
-
 from sealrun_server.catalog import lost_trust
 from sealrun_server.catalog.trust_chain import later_than, served, trusts
 from sealrun_server.runs import dispatch, presence, results
 from sealrun_server.store.batcher import LARGEST_BATCH, Batcher
 from sealrun_server.store.database import Database
 from sealrun_server.store.engine import MaybeCommitted
+from sealrun_server.store.loops import Loop
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.envelope import seal
 from sealrun_shared.errors import SealrunError
@@ -34,7 +33,6 @@ _FEW = 32
 _RETURN_SECONDS = 30
 _ASK_AGAIN_SECONDS = 30
 _CONFIRM_TRUST = "The trust document has changed. Connect again to confirm that you have it."
-log = structlog.get_logger()
 
 
 @dataclass(slots=True)
@@ -58,16 +56,16 @@ class _Devices:
 
     def __init__(self) -> None:
         self._ids: OrderedDict[str, None] = OrderedDict()
-        self._filled = asyncio.Event()
+        self.filled = asyncio.Event()
+
+    def __bool__(self) -> bool:
+        return bool(self._ids)
 
     def add(self, ids: Iterable[str]) -> None:
         self._ids.update(dict.fromkeys(ids))
-        self._filled.set()
+        self.filled.set()
 
-    async def take(self, most: int = sys.maxsize) -> list[str]:
-        while not self._ids:
-            self._filled.clear()
-            await self._filled.wait()
+    def take(self, most: int = sys.maxsize) -> list[str]:
         return [self._ids.popitem(last=False)[0] for _ in range(min(len(self._ids), most))]
 
 
@@ -127,21 +125,24 @@ class Hub:
     def links(self) -> list[Link]:
         return list(self._links.values())
 
-    async def dispatch_forever(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._dispatch_backlog())
-            while True:
-                woken = await self._woken.take()
-                called, self._called = self._called, set()
-                if len(woken) > _FEW:
-                    self._backlog.add(each for each in woken if each not in called)
-                    woken = list(called)
-                if woken:
-                    await self._dispatch(woken, self.database.write)
+    def loops(self) -> list[Loop]:
+        return [
+            Loop("dispatching", self._dispatch_woken, vital=True, seconds=None, wake=self._woken.filled),
+            Loop("dispatching", self._dispatch_backlog, vital=True, seconds=None, wake=self._backlog.filled),
+        ]
 
-    async def _dispatch_backlog(self) -> None:
-        while True:
-            await self._dispatch(await self._backlog.take(LARGEST_BATCH), self._write_in_turn)
+    async def _dispatch_woken(self) -> None:
+        woken, called, self._called = self._woken.take(), self._called, set()
+        if len(woken) > _FEW:
+            self._backlog.add(each for each in woken if each not in called)
+            woken = list(called)
+        if woken:
+            await self._dispatch(woken, self.database.write)
+
+    async def _dispatch_backlog(self) -> bool:
+        if self._backlog:
+            await self._dispatch(self._backlog.take(LARGEST_BATCH), self._write_in_turn)
+        return bool(self._backlog)
 
     async def _write_in_turn(self, function: Callable[[Transaction], T]) -> T:
         """Bulk work reaches the writer one batch at a time, so any other write waits for one batch at most."""
@@ -182,11 +183,9 @@ class Hub:
             for link in links.values():
                 link.send(Goodbye("The server lost its database for a moment."))
             return
-        except Exception:
-            log.exception("dispatch failed; trying again")
+        except BaseException:
             self._backlog.add(links)
-            await asyncio.sleep(1)
-            return
+            raise
         # A link that was mid-greeting at a rotation gets here too: attaching wakes it.
         for link in links.values():
             if link.trust_version < chain[-1].document.version:

@@ -4,18 +4,16 @@ import asyncio
 import queue
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
-
-import structlog
-from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError, OperationalError
 
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine, notices
+from sealrun_server.store.faults import Fault, NotDone, Unsettled, fault_behind
+from sealrun_server.store.sessions import Session, Sockets
 from sealrun_server.store.transaction import Topic, Transaction
 from sealrun_server.store.wakeups import Wakeups
 
@@ -23,13 +21,16 @@ T = TypeVar("T")
 
 # PostgreSQL slows down past 64 open savepoints.
 _LARGEST_BATCH = 60
-log = structlog.get_logger()
 
 
-@dataclass
-class _Write:
+@dataclass(eq=False)
+class _Job:
     function: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
+    writes: bool
+    asked_at: float = field(default_factory=time.monotonic)
+    # Taken by whichever comes first: the thread that begins it, or the refusal that says that none will.
+    claim: threading.Lock = field(default_factory=threading.Lock)
     result: Any = None
     error: Exception | None = None
 
@@ -45,16 +46,24 @@ class Database:
         # Tells this process from any other on the database. A number, as it also names a lock there.
         self.process = str(secrets.randbits(31))
         self.is_replica = False
+        self.sockets = Sockets(self.engine)
+        self.sessions: list[Session] = []
+        self.writer = self.new_session()
+        # Since the health check last saw that there is room.
+        self.ran_out_of_space = False
         self._before_commit = before_commit
-        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
-        self._writer = threading.Thread(target=self._write_batches, name="writer", daemon=True)
+        self._awaited: set[_Job] = set()
+        self._writes: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._writing = threading.Thread(target=self._write_batches, name="writer", daemon=True)
         self._readers = ThreadPoolExecutor(engine.READERS, thread_name_prefix="reader")
         self._of_thread = threading.local()
-        self._connections: list[Connection] = []
-        self._writer.start()
+        self._writing.start()
 
     async def read(self, function: Callable[[Transaction], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, function)
+        job = _Job(function, asyncio.get_running_loop().create_future(), writes=False)
+        self._readers.submit(self._read_for, job)
+        result: T = await self._outcome(job)
+        return result
 
     async def look_up(self, function: Callable[[Transaction], T]) -> T:
         """A read of a few rows by index. SQLite's readers wait for nobody, so it costs less than a thread hop."""
@@ -62,20 +71,57 @@ class Database:
 
     async def write(self, function: Callable[[Transaction], T]) -> T:
         """Returns once the change is durable. Cancelling the caller does not undo it."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writes.put(_Write(function, future))
-        return await future
+        job = _Job(function, asyncio.get_running_loop().create_future(), writes=True)
+        self._writes.put(job)
+        result: T = await self._outcome(job)
+        return result
+
+    def new_session(self) -> Session:
+        self.sessions.append(session := Session(self.engine, self.sockets))
+        return session
+
+    def give_up(self, fault: Fault, *, after_seconds: float) -> int:
+        """Fail the calls that have waited that long, and count them. One that has not begun never will."""
+        latest = time.monotonic() - after_seconds
+        overdue = [job for job in self._awaited if job.asked_at < latest and not job.future.done()]
+        for job in overdue:
+            has_begun = not job.claim.acquire(blocking=False)
+            job.future.set_exception((Unsettled if has_begun and job.writes else NotDone)(fault))
+        return len(overdue)
 
     def close(self) -> None:
         self._writes.put(None)
-        self._writer.join()
+        self._writing.join()
         self._readers.shutdown()
-        for connection in self._connections:
-            connection.close()
+        for session in self.sessions:
+            session.close()
         self.engine.dispose()
 
+    def abandon(self) -> None:
+        """In place of `close`, which would wait for a stalled database. The process is about to end."""
+        self._readers.shutdown(wait=False, cancel_futures=True)
+        self.sockets.cut()
+
+    async def _outcome(self, job: _Job) -> Any:
+        self._awaited.add(job)
+        try:
+            return await job.future
+        finally:
+            self._awaited.remove(job)
+
+    def _read_for(self, job: _Job) -> None:
+        if job.future.done():
+            return
+        try:
+            job.result = self._read(job.function)
+        except Exception as error:
+            job.error = error
+        job.future.get_loop().call_soon_threadsafe(self._deliver, [job], set())
+
     def _read(self, function: Callable[[Transaction], T]) -> T:
-        with self._transaction(writes=False) as connection:
+        if not hasattr(self._of_thread, "session"):
+            self._of_thread.session = self.new_session()
+        with self._of_thread.session.transaction(writes=False) as connection:
             return function(Transaction(connection, self.home))
 
     def _write_batches(self) -> None:
@@ -87,12 +133,15 @@ class Database:
                     break
                 batch.append(write)
             try:
-                with self._transaction(writes=True) as connection:
+                replica = self.process if self.is_replica else None
+                with self.writer.transaction(writes=True, replica=replica) as connection:
                     whole = Transaction(connection, self.home)
-                    if len(batch) == 1:
-                        first.result = first.function(whole)
-                    else:
-                        for write in batch:
+                    for write in batch:
+                        if not write.claim.acquire(blocking=False):
+                            continue
+                        if len(batch) == 1:
+                            write.result = write.function(whole)
+                        else:
                             self._apply_apart(whole, write)
                     whole.add_up()
                     self._before_commit(whole)
@@ -101,55 +150,31 @@ class Database:
                 topics = whole.wakeups
             except Exception as error:
                 topics = set()
+                self.ran_out_of_space |= self.writer.fault is Fault.FULL
                 for write in batch:
                     write.error = write.error or error
             first.future.get_loop().call_soon_threadsafe(self._deliver, batch, topics)
 
-    def _apply_apart(self, whole: Transaction, write: _Write) -> None:
+    def _apply_apart(self, whole: Transaction, write: _Job) -> None:
         """What it leaves for the commit is done once for the batch. The commit releases the savepoints too."""
         connection, tx = whole.connection, Transaction(whole.connection, self.home)
         connection.exec_driver_sql("SAVEPOINT write")
         try:
             write.result = write.function(tx)
-        except OperationalError:
-            raise
         except Exception as error:
-            if connection.invalidated:
+            if connection.invalidated or fault_behind(error, writes=True):
                 raise
             connection.exec_driver_sql("ROLLBACK TO write")
             write.error = error
         else:
             whole.absorb(tx)
 
-    def _deliver(self, batch: list[_Write], topics: set[Topic]) -> None:
+    def _deliver(self, jobs: list[_Job], topics: set[Topic]) -> None:
         self.wakeups.announce(topics)
-        for write in batch:
-            if write.future.cancelled():
+        for job in jobs:
+            if job.future.done():
                 continue
-            if write.error is None:
-                write.future.set_result(write.result)
+            if job.error is None:
+                job.future.set_result(job.result)
             else:
-                write.future.set_exception(write.error)
-
-    @contextmanager
-    def _transaction(self, *, writes: bool) -> Iterator[Connection]:
-        committing, replica = False, self.process if self.is_replica else None
-        try:
-            if not hasattr(self._of_thread, "connection"):
-                self._of_thread.connection = self.engine.connect()
-                self._connections.append(self._of_thread.connection)
-            with engine.transaction(self._of_thread.connection, writes=writes, replica=replica):
-                yield self._of_thread.connection
-                committing = writes
-        except DBAPIError as error:
-            if not (isinstance(error, OperationalError) or error.connection_invalidated):
-                raise
-            log.error("database failed", cause=str(error.orig))
-            if committing and self.is_shared:
-                raise engine.MaybeCommitted(
-                    "The server lost its database while saving this, so it may or may not have been done. "
-                    "Check before you try again."
-                ) from error
-            raise engine.Unavailable(
-                "The server's database is unavailable or full. Try again shortly; its log has the cause."
-            ) from error
+                job.future.set_exception(job.error)

@@ -1,12 +1,13 @@
 """Connecting to SQLite or PostgreSQL, and bringing the schema up to date."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from sealrun_server.home.folder import replacing
@@ -18,18 +19,22 @@ READERS = 4
 MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "alembic_version"
 _DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
-_WRITER_LOCK = 0x5EA1
+WRITER_LOCK = 0x5EA1
 # Followed by a replica's id, this names the sessions that the others end once it is dead.
 REPLICA_SESSION = "sealrun replica "
 _STALLED_WRITER_SECONDS = 30
-# Without these, a connection that the network dropped in silence would be waited on for hours.
 _POSTGRES_DEFAULTS = {
-    "connect_timeout": "10",
+    # Of several hosts, or several addresses of one, libpq then takes the first that accepts writes.
+    "target_session_attrs": "read-write",
+    # For each of them.
+    "connect_timeout": "3",
+    # Without these, a connection that the network dropped in silence would be waited on for hours.
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "3",
     "tcp_user_timeout": "25000",
 }
+_SEVERAL_HOSTS = re.compile(r"(postgres[^:]*://(?:[^/]*@)?)([^/?@]*,[^/?@]*)([/?][^@]*)?")
 
 
 class Unavailable(SealrunError):
@@ -42,7 +47,7 @@ class MaybeCommitted(Unavailable):
 
 def connect(url: str) -> Engine:
     try:
-        parsed = make_url(url)
+        parsed = _parse(url)
         parsed = parsed.set(drivername=_DRIVERS[parsed.get_backend_name()])
     except (ArgumentError, KeyError, ValueError):
         raise Invalid("Setting 'database_url' must look like postgresql://USER@HOST/DATABASE.") from None
@@ -50,7 +55,7 @@ def connect(url: str) -> Engine:
         parsed = parsed.set(query={**_POSTGRES_DEFAULTS, **parsed.query})
     engine = create_engine(
         parsed,
-        pool_size=READERS + 2,
+        pool_size=READERS + 3,
         # Values can be anything that a caller sent; keep them out of error messages and logs.
         hide_parameters=True,
         json_serializer=lambda value: msgspec.json.encode(value).decode(),
@@ -83,7 +88,7 @@ def transaction(connection: Connection, *, writes: bool, replica: str | None = N
         begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_WRITER_SECONDS}s'; "
         if replica:
             begin += f"SET LOCAL application_name = '{REPLICA_SESSION}{replica}'; "
-        begin += f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+        begin += f"SELECT pg_advisory_xact_lock({WRITER_LOCK})"
     else:
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     try:
@@ -152,6 +157,16 @@ def copy_sqlite(connection: Connection, path: Path) -> None:
 def known_versions() -> list[str]:
     """Oldest first. Migration N is in versions/vN_*.py, so that this needs no Alembic."""
     return sorted((path.name[1:].partition("_")[0] for path in MIGRATIONS.glob("versions/v*_*.py")), key=int)
+
+
+def _parse(url: str) -> URL:
+    """libpq lists hosts where one would stand, as in `@a:5432,b:5432/`. SQLAlchemy wants them in the query."""
+    if not (found := _SEVERAL_HOSTS.fullmatch(url)):
+        return make_url(url)
+    nodes = [make_url(f"postgresql://{each}") for each in found[2].split(",")]
+    hosts, ports = (node.host or "" for node in nodes), (str(node.port or "") for node in nodes)
+    rest = make_url(found[1] + (found[3] or ""))
+    return rest.update_query_dict({"host": ",".join(hosts), "port": ",".join(ports)})
 
 
 def _refuse_unknown(version: str | None) -> None:

@@ -23,11 +23,11 @@ _BEAT_SECONDS = 1
 _SILENCE_SECONDS = 10
 # Time to connect again, so that a restart of PostgreSQL costs no device its link.
 _GRACE_SECONDS = 4
-_ALIVE_LOCKS, _KEYS_LOCKS = 0x5EA2, 0x5EA3
+ALIVE_LOCKS, _KEYS_LOCKS = 0x5EA2, 0x5EA3
 _HELD = """SELECT CAST(objid AS text) FROM pg_locks
     WHERE locktype = 'advisory' AND classid = {} AND objsubid = 2 AND granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
-_ALIVE = _HELD.format(_ALIVE_LOCKS)
+_ALIVE = _HELD.format(ALIVE_LOCKS)
 # No timeout of PostgreSQL's frees the writers' lock from a client that stalls in the middle of a statement.
 _END_SESSIONS_OF_DEAD = text(
     f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -120,7 +120,7 @@ class Membership:
                     f"The keys in {home.folder.path} are not those of the replicas that serve from this "
                     "database. Use their data folder, or a copy of it."
                 )
-            run(f"SELECT pg_advisory_lock({_ALIVE_LOCKS}, {self._id})")
+            run(f"SELECT pg_advisory_lock({ALIVE_LOCKS}, {self._id})")
             # Whatever cut this replica off may have cut off the others too.
             self._seen = dict.fromkeys({*self._seen, *alive(connection)}, time.monotonic())
         return connection

@@ -16,6 +16,11 @@ class Wakeups:
     def listen(self, kind: str, listener: Callable[[str], None]) -> None:
         self._listeners[kind].append(listener)
 
+    def event(self, kind: str, key: str = "") -> asyncio.Event:
+        """For a loop that watches as long as the process lives."""
+        self._events[kind, key].add(event := asyncio.Event())
+        return event
+
     @contextmanager
     def watch(self, kind: str, key: str = "") -> Iterator[asyncio.Event]:
         topic, event = (kind, key), asyncio.Event()
@@ -35,7 +40,7 @@ class Wakeups:
                 listener(topic[1])
 
 
-async def woken(event: asyncio.Event, seconds: float) -> bool:
+async def woken(event: asyncio.Event, seconds: float | None) -> bool:
     """Wait for the event, at most that long, and make it ready for the next wait."""
     try:
         async with asyncio.timeout(seconds):

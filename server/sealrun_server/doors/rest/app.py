@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
@@ -31,6 +31,7 @@ from sealrun_server.doors.rest import (
     toolboxes,
     tools,
 )
+from sealrun_server.operations.health import Report
 from sealrun_server.operations.service import Service
 from sealrun_shared import __version__, messages
 from sealrun_shared.errors import SealrunError
@@ -72,9 +73,13 @@ def create_api(service: Service) -> FastAPI:
         api.include_router(area.router, prefix="/api/v1", responses={"4XX": {"model": Failure}})
     api.add_route(messages.ENROL_PATH, device.enrol, ["POST"], include_in_schema=False)
 
-    @api.get("/healthz")
-    async def health() -> dict[str, str]:
-        return {"status": await service.health()}
+    @api.get("/healthz", response_model_exclude_none=True, responses={503: {"model": Report}})
+    async def health(response: Response) -> Report:
+        """Status 503, with the reason, whenever a call could not be served."""
+        report = await service.health.report()
+        response.status_code = 503 if report.status == "unavailable" else 200
+        response.headers["Cache-Control"] = "no-store"
+        return report
 
     @api.get("/tool.schema.json")
     async def tool_schema() -> dict[str, Any]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _AT_ONCE = 8
 # Longer than all the requests of one check, so that no second replica uses the same refresh token.
-_CLAIM_MS = 120_000
+CHECK_SECONDS = 120
 _RETRY_SECONDS = 60
 _GIVE_UP_MS = 30 * 86_400_000
 
@@ -43,10 +43,13 @@ class SsoWatch:
         if "provider" in vars(self):
             await self.provider.close()
 
-    async def recheck(self) -> None:
-        while await self._database.read(_due):
-            # Not a task group: cancelling the others when one fails would lose their rotated tokens.
-            await asyncio.gather(*map(self._check, await self._database.write(_claim)))
+    async def recheck(self) -> bool:
+        """A few people. True if more may be due."""
+        if not await self._database.read(_due):
+            return False
+        # Not a task group: cancelling the others when one fails would lose their rotated tokens.
+        await asyncio.gather(*map(self._check, await self._database.write(_claim)))
+        return True
 
     async def suspend_unconfirmed(self) -> None:
         """Their credentials have already stopped working. This ends what they had waiting, and records it."""
@@ -93,7 +96,7 @@ def _claim(tx: Transaction) -> list[Record]:
     """Writers take turns, so only one replica gets each."""
     due = _due(tx)
     claimed = sso_accounts.c.person_id.in_([account.person_id for account in due])
-    tx.execute(update(sso_accounts).where(claimed).values(check_at=tx.now + _CLAIM_MS))
+    tx.execute(update(sso_accounts).where(claimed).values(check_at=tx.now + CHECK_SECONDS * 1000))
     return due
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from sealrun_server.runs.fleet import rollout
 from sealrun_server.store.database import Database
-from sealrun_server.store.wakeups import woken
+from sealrun_server.store.loops import Loop
 
 # Also how soon a device that comes online gets its turn.
 _LOOK_SECONDS = 1
@@ -17,8 +17,9 @@ class Conductor:
         self._changed = asyncio.Event()
         database.wakeups.listen("rollout", lambda _: self._changed.set())
 
-    async def conduct(self) -> None:
-        while True:
-            await woken(self._changed, _LOOK_SECONDS)
-            for run_id in await self._database.read(rollout.open_rollouts):
-                await self._database.write(partial(rollout.advance, run_id=run_id))
+    def loop(self) -> Loop:
+        return Loop("rollouts", self._conduct, vital=True, seconds=_LOOK_SECONDS, wake=self._changed)
+
+    async def _conduct(self) -> None:
+        for run_id in await self._database.read(rollout.open_rollouts):
+            await self._database.write(partial(rollout.advance, run_id=run_id))

@@ -14,7 +14,7 @@ async def overview_page(request: Request, caller: Visitor) -> Response:
         caller,
         "overview.html",
         state=await overview(caller),
-        health=await caller.service.health(),
+        health=await caller.service.health.read_standing(),
         choices=await policy.show_choices(caller),
         waiting=await approvals.count_approvals(caller),
         runs=await runs.list_runs(caller, runs.RunFilter(limit=8)),

@@ -1,0 +1,101 @@
+"""Whether this server could serve a call now. It finds out by writing, as a call does."""
+
+import asyncio
+import os
+import shutil
+import time
+from typing import Literal
+
+import structlog
+from pydantic import BaseModel, Field
+
+from sealrun_server.access.hold import current_hold
+from sealrun_server.operations.key_health import keys_need_recovery
+from sealrun_server.store.database import Database
+from sealrun_server.store.faults import Fault, NotDone, Unsettled
+from sealrun_server.store.lookout import SLOW_SECONDS, Lookout
+from sealrun_server.store.loops import Supervisor
+from sealrun_server.store.tables import health_probes
+from sealrun_server.store.transaction import Transaction
+from sealrun_shared import limits
+
+# Anyone may ask, so all who ask within this time share one check.
+_APART_SECONDS = 0.2
+_PROBE_SECONDS = SLOW_SECONDS + 0.1
+# One result with all its output, in SQLite's log and again in its main file.
+_LEAST_FREE_BYTES = 4 * limits.OUTPUT_BYTES
+log = structlog.get_logger()
+
+Standing = Literal["ok", "held", "keys_need_recovery"]
+
+
+class Report(BaseModel):
+    status: Literal["ok", "held", "keys_need_recovery", "degraded", "unavailable"]
+    reason: str | None = Field(None, description="Only with `degraded` and `unavailable`")
+
+
+class Health:
+    def __init__(self, database: Database, lookout: Lookout, loops: Supervisor) -> None:
+        self._database, self._lookout, self._loops = database, lookout, loops
+        self._standing: Standing = "ok"
+        self._check: asyncio.Task[Report] | None = None
+        self._probe: asyncio.Task[Fault | None] | None = None
+        self._checked_at = 0.0
+
+    async def report(self) -> Report:
+        if self._check is None or self._check.done():
+            self._check = asyncio.create_task(self._examine())
+        return await asyncio.shield(self._check)
+
+    async def read_standing(self) -> Standing:
+        """Kept for when the database is too busy to say in time."""
+        self._standing = await self._database.read(_standing)
+        return self._standing
+
+    async def _examine(self) -> Report:
+        await asyncio.sleep(self._checked_at + _APART_SECONDS - time.monotonic())
+        self._checked_at = time.monotonic()
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._try_database())
+        probe = self._probe
+        is_busy = not (await asyncio.wait([probe], timeout=_PROBE_SECONDS))[0]
+        stall = await self._lookout.stall() if is_busy else None
+        fault = probe.result() if probe.done() else stall
+        if reason := fault or self._loops.trouble(vital=True, database_is_busy=is_busy):
+            return Report(status="unavailable", reason=reason)
+        # A server that needs an admin, but can serve, must stay within their reach.
+        reason = self._loops.trouble(vital=False, database_is_busy=is_busy)
+        if reason and self._standing == "ok":
+            return Report(status="degraded", reason=reason)
+        return Report(status=self._standing)
+
+    async def _try_database(self) -> Fault | None:
+        # A small change fits into pages that are already there, so it would not show that there is room again.
+        was_full = self._database.ran_out_of_space
+        filler = os.urandom(limits.OUTPUT_BYTES if was_full else 8)
+
+        def write(tx: Transaction) -> None:
+            if not self._database.is_shared and _free_bytes(tx) < _LEAST_FREE_BYTES:
+                raise NotDone(Fault.FULL)
+            tx.upsert(health_probes, [{"id": 1, "filler": filler}])
+
+        try:
+            await asyncio.gather(self._database.write(write), self.read_standing())
+        except (NotDone, Unsettled) as error:
+            return error.fault
+        except Exception:
+            log.exception("the health check failed")
+            return Fault.BROKEN
+        if was_full:
+            self._database.ran_out_of_space = False
+        return None
+
+
+def _standing(tx: Transaction) -> Standing:
+    if current_hold(tx):
+        return "held"
+    return "keys_need_recovery" if keys_need_recovery(tx) else "ok"
+
+
+def _free_bytes(tx: Transaction) -> int:
+    return shutil.disk_usage(str(tx.connection.engine.url.database)).free

@@ -1,0 +1,122 @@
+"""Telling a database that is stalled from one that is only busy, and ending the wait for a stalled one.
+
+A timeout cannot tell them apart: one transaction of a large fleet run takes seconds. So when a transaction is
+slow, the lookout asks what it is waiting for.
+"""
+
+import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import structlog
+
+from sealrun_server.store import engine
+from sealrun_server.store.database import Database
+from sealrun_server.store.faults import Fault, NotDone
+from sealrun_server.store.loops import Loop
+from sealrun_server.store.replicas import ALIVE_LOCKS
+from sealrun_server.store.sessions import Session
+
+SLOW_SECONDS = 0.5
+# How long a call waits for a stalled database.
+_PATIENCE_SECONDS = 5
+# No transaction is merely busy for this long.
+_LONGEST_SECONDS = 60
+# A second, counted in steps, so that a pause of this process is not blamed on the database.
+_STEPS, _STEP_SECONDS = 10, 0.1
+_LOCKS = """pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()"""
+_WAITS = f"""SELECT
+    EXISTS (
+        SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user
+        AND wait_event IN ('relation', 'transactionid', 'tuple', 'SyncRep')
+        AND state_change < clock_timestamp() - interval '{SLOW_SECONDS} s'
+    ) AS is_blocked,
+    (
+        SELECT coalesce(application_name, '') FROM {_LOCKS}
+        AND classid = 0 AND objid = {engine.WRITER_LOCK} AND objsubid = 1 LIMIT 1
+    ) AS writer,
+    ARRAY(
+        SELECT '{engine.REPLICA_SESSION}' || objid FROM {_LOCKS} AND classid = {ALIVE_LOCKS} AND objsubid = 2
+        AND state_change > clock_timestamp() - interval '2.5 s'
+    ) AS beating"""
+log = structlog.get_logger()
+
+
+class Lookout:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._session = database.new_session()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="lookout")
+        self._question: Future[Any] | None = None
+        self._findings = 0
+
+    def loop(self) -> Loop:
+        if self._database.is_shared and not self._question:
+            # Connected from the start, as PostgreSQL may have no connection to spare when it is busy.
+            self._question = self._thread.submit(self._ask)
+        return Loop("watching the database", self._watch, seconds=SLOW_SECONDS / 2)
+
+    async def _watch(self) -> None:
+        """After two findings in a row, refuse the calls that have waited long, and leave a silent node."""
+        fault = await self.stall()
+        self._findings = self._findings + 1 if fault else 0
+        if not fault or self._findings < 2:
+            return
+        if refused := self._database.give_up(fault, after_seconds=_PATIENCE_SECONDS):
+            log.error("the database is stalled", cause=fault.value, refused=refused)
+        # One that is still looking for a node is no reason to cut off those that have found it.
+        stuck = (each for each in self._database.sessions if each.busy_seconds > _PATIENCE_SECONDS)
+        if fault is Fault.SILENT and any(each.is_connected for each in stuck):
+            self._database.sockets.cut()
+
+    async def stall(self) -> Fault | None:
+        """None if the database is idle or only busy. Takes a second at most."""
+        slow = {each: each.served for each in list(self._database.sessions) if _is_slow(each)}
+        if not slow:
+            return None
+        if self._question and self._question.done():
+            self._question = self._thread.submit(self._ask)
+        question, fault = self._question, None
+        for _ in range(_STEPS):
+            await asyncio.sleep(_STEP_SECONDS)
+            still = [each for each, served in slow.items() if each.served == served]
+            if not (still and (fault := self._suspect(still, question))):
+                return None
+        return fault
+
+    async def close_database(self) -> None:
+        is_stalled = await self.stall() is not None
+        self._thread.shutdown(wait=not is_stalled)
+        (self._database.abandon if is_stalled else self._database.close)()
+
+    def _suspect(self, slow: list[Session], question: Future[Any] | None) -> Fault | None:
+        writer = self._database.writer
+        if question is None:
+            fault = Fault.LOCKED if writer in slow and not writer.has_turn else None
+        elif not question.done():
+            fault = Fault.SILENT
+        elif isinstance(error := question.exception(), NotDone):
+            fault = Fault.READ_ONLY if error.fault is Fault.READ_ONLY else Fault.SILENT
+        elif question.result().is_blocked:
+            fault = Fault.BLOCKED
+        else:
+            fault = self._what_holds_the_writer(question.result()) if writer in slow else None
+        return fault or (Fault.SILENT if any(each.busy_seconds > _LONGEST_SECONDS for each in slow) else None)
+
+    def _what_holds_the_writer(self, waits: Any) -> Fault | None:
+        if waits.writer in waits.beating:
+            return None
+        if waits.writer in (None, engine.REPLICA_SESSION + self._database.process):
+            # Nothing stands in its way, so what it sends is not arriving.
+            return Fault.SILENT
+        return None if self._database.writer.has_turn else Fault.LOCKED
+
+    def _ask(self) -> Any:
+        with self._session.transaction(writes=False) as connection:
+            return connection.exec_driver_sql(_WAITS).one()
+
+
+def _is_slow(session: Session) -> bool:
+    """One that failed last time is under suspicion from the start of its next try."""
+    return session.busy_seconds > (0 if session.fault else SLOW_SECONDS)

@@ -1,0 +1,260 @@
+"""/healthz says whether a call could be served. Calls that cannot be get an error, and the server recovers."""
+
+import asyncio
+import contextlib
+import sqlite3
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx2
+import psycopg
+import pytest
+from sqlalchemy import insert, select
+
+from sealrun_server.home.home import Home
+from sealrun_server.operations import health as checking
+from sealrun_server.operations.service import Service
+from sealrun_server.store import engine, lookout, loops
+from sealrun_server.store.faults import Fault, NotDone, Unsettled
+from sealrun_server.store.loops import Loop
+from sealrun_server.store.tables import contents
+from sealrun_shared.errors import SealrunError
+from tests.agent.test_full_disk import fill
+from tests.support import needs
+from tests.support.installation import Installation, refusal, running_installation
+from tests.support.postgres import needs_postgres, running_cluster
+from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.posix
+
+# The real server, which gives up on its database sooner.
+IMPATIENT = """
+from sealrun_server.__main__ import main
+from sealrun_server.store import lookout
+
+lookout._PATIENCE_SECONDS = 1
+main()
+"""
+ON_A_SMALL_DISK = """
+set -e
+cp -a "$SEALRUN_HOME" "$SEALRUN_HOME.copy"
+mount -t tmpfs -o size=16m,mode=700 tmpfs "$SEALRUN_HOME"
+cp -a "$SEALRUN_HOME.copy/." "$SEALRUN_HOME"
+exec "$0" -m sealrun_server serve
+"""
+OK = (200, {"status": "ok"})
+
+
+@contextlib.contextmanager
+def served_by(command, root, **settings):
+    with contextlib.closing(Installation(root, **settings)) as site:
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(site.initialise).result()
+        site.server._command = command
+        site.start()
+        yield site
+
+
+def health(site):
+    answer = httpx2.get(f"{site.url}/healthz", trust_env=False, timeout=30)
+    return answer.status_code, answer.json()
+
+
+def unavailable(fault):
+    return 503, {"status": "unavailable", "reason": fault}
+
+
+def recovers(site):
+    wait_until(lambda: health(site) == OK, site.server.describe)
+
+
+async def test_with_sqlites_write_lock_held_calls_are_refused_and_never_done_later(tmp_path):
+    with served_by([sys.executable, "-c", IMPATIENT, "serve"], tmp_path) as site:
+        async with site.mcp() as client:
+            with contextlib.closing(sqlite3.connect(site.folder.database, timeout=30)) as other:
+                other.execute("BEGIN IMMEDIATE")
+                assert health(site) == unavailable(Fault.LOCKED)
+                over_mcp, over_rest = await asyncio.gather(
+                    refusal(client, "run_tool", tool="linux.any.tool", device="any"),
+                    asyncio.to_thread(site.cli, "person", "add", "late"),
+                )
+                assert Fault.LOCKED in over_mcp and Fault.LOCKED in over_rest.stderr
+        assert health(site) == OK
+        assert [person["name"] for person in site.api.get("people")] == ["admin"]
+
+
+@needs.root
+@needs.program("unshare")
+@pytest.mark.linux
+def test_a_full_disk_shows_before_any_call_fails_and_room_is_enough_to_recover(tmp_path):
+    private = ["unshare", "--mount", "--propagation", "private"]
+    with served_by([*private, "sh", "-c", ON_A_SMALL_DISK, sys.executable], tmp_path) as site:
+        assert health(site) == OK
+        fill(filler := Path(f"/proc/{site.server.popen.pid}/root{site.folder.path}/filler"))
+        assert health(site) == unavailable(Fault.FULL)
+        with pytest.raises(SealrunError, match="disk is full"):
+            for _ in range(100):
+                site.publish(f"# {'x' * 400_000}\necho ok")
+        filler.unlink()
+        recovers(site)
+        site.publish()
+
+
+@needs_postgres
+def test_the_server_leaves_a_frozen_primary_for_the_standby_that_is_promoted(tmp_path):
+    with running_cluster() as primary, running_cluster(primary=primary) as standby:
+        # The standby comes first, and must be passed over while it is one.
+        url = f"postgresql://sealrun@127.0.0.1:{standby.port},127.0.0.1:{primary.port}/postgres"
+        with served_by([sys.executable, "-c", IMPATIENT, "serve"], tmp_path, database_url=url) as site:
+            device, tool = site.add_device(), site.publish()
+            [(written,)] = primary.sql("SELECT CAST(pg_current_wal_lsn() AS text)")
+            wait_until(lambda: standby.sql(f"SELECT 1 WHERE pg_last_wal_replay_lsn() >= '{written}'"))
+            with primary.frozen():
+                assert health(site) == unavailable(Fault.SILENT)
+                with pytest.raises(SealrunError, match="database"):
+                    site.submit(tool, device)
+
+                standby.sql("SELECT pg_promote(wait := false)")
+
+                recovers(site)
+                assert site.finished(site.submit(tool, device)["run_id"])["status"] == "succeeded"
+            primary.stop()
+
+            for value, expected in (("on", unavailable(Fault.READ_ONLY)), ("off", OK)):
+                standby.sql(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+                standby.sql("SELECT pg_reload_conf()")
+                wait_until(lambda expected=expected: health(site) == expected, site.server.describe)
+            assert site.finished(site.submit(tool, device)["run_id"])["status"] == "succeeded"
+            assert "Traceback" not in site.server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("url", "host", "port", "password"),
+    [
+        ("postgresql://u:a,b@one:1,[::1]:2,three/db?sslmode=require", "one,::1,three", "1,2,", "a,b"),
+        ("postgres://u@one,two/db", "one,two", ",", None),
+        ("postgresql://u:a,b/c@one:1/db", "one", 1, "a,b/c"),
+    ],
+)
+def test_hosts_are_listed_as_libpq_lists_them(url, host, port, password):
+    made = engine.connect(url)
+    _, given = made.dialect.create_connect_args(made.url)
+    assert [given.get(name) for name in ("host", "port", "password", "dbname")] == [
+        host,
+        port,
+        password,
+        "db",
+    ]
+
+
+@contextlib.asynccontextmanager
+async def running_service(root, **settings):
+    site = Installation(root, **settings)
+    await asyncio.to_thread(site.initialise)
+    service = Service(Home(site.folder))
+    async with service.running():
+        yield service
+
+
+async def reported(service, status):
+    async with asyncio.timeout(60):
+        while (report := await service.health.report()).status != status:
+            pass
+    return report.reason
+
+
+async def test_a_long_transaction_is_no_fault_and_a_crowd_shares_one_check(
+    database_settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(lookout, "_PATIENCE_SECONDS", 0)
+    reads, release = [], threading.Event()
+    async with running_service(tmp_path, **database_settings()) as service:
+        monkeypatch.setattr(checking, "keys_need_recovery", reads.append)
+        long = asyncio.gather(*(service.database.write(lambda _: release.wait(60)) for _ in range(2)))
+        for _ in range(2):
+            reports = await asyncio.gather(*(service.health.report() for _ in range(1000)))
+            assert {report.status for report in reports} == {"ok"}
+        release.set()
+        assert await long == [True, True] and len(reads) == 1
+
+
+@needs_postgres
+async def test_postgresql_that_answers_but_cannot_write(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(lookout, "_PATIENCE_SECONDS", 0)
+    async with running_service(tmp_path, database_url=(url := cluster.new_database())) as service:
+        database = service.database
+
+        def add(digest):
+            return database.write(lambda tx: tx.execute(insert(contents), digest=digest, content=b""))
+
+        for statement, fault, error in (
+            (f"SELECT pg_advisory_xact_lock({engine.WRITER_LOCK})", Fault.LOCKED, NotDone),
+            ("LOCK TABLE contents", Fault.BLOCKED, Unsettled),
+        ):
+            with psycopg.connect(url) as other:
+                other.execute(statement)
+                write = asyncio.create_task(add(fault.name))
+                assert await reported(service, "unavailable") == fault
+                with pytest.raises(error):
+                    await write
+            await reported(service, "ok")
+        assert await database.read(lambda tx: tx.all(select(contents.c.digest))) == [("BLOCKED",)]
+
+        # What PostgreSQL says when a change needs a new page, and its disk has none.
+        with psycopg.connect(url, autocommit=True) as other:
+            other.execute(
+                "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+                "CREATE TRIGGER no_room BEFORE INSERT ON contents EXECUTE FUNCTION no_room();"
+                "CREATE TRIGGER no_room BEFORE INSERT ON health_probes FOR EACH ROW "
+                "WHEN (length(NEW.filler) > 8192) EXECUTE FUNCTION no_room()"
+            )
+            with pytest.raises(NotDone, match="disk is full"):
+                await add("more")
+            assert [(await service.health.report()).reason for _ in range(2)] == [Fault.FULL] * 2
+            other.execute("DROP FUNCTION no_room CASCADE")
+        await reported(service, "ok")
+
+
+async def test_a_loop_that_fails_or_hangs_is_reported_and_begun_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(loops, "_RETRY_SECONDS", 0.01)
+    behaviour = {}
+
+    async def misbehave(name):
+        if behaviour.get(name) == "hang":
+            await asyncio.Event().wait()
+        elif name in behaviour:
+            raise behaviour[name]
+
+    async with running_service(tmp_path) as service:
+        for name, vital in (("orders", True), ("tidying", False)):
+            # Less than none, so that a round is late at once and is ended after a tenth of a second.
+            allowed = 0.1 - loops._STUCK_SECONDS
+            service.loops.start(Loop(name, lambda n=name: misbehave(n), vital, 0.01, allowed_seconds=allowed))
+        for name, how, status, words in (
+            ("orders", KeyError, "unavailable", "keeps failing"),
+            ("orders", asyncio.CancelledError, "unavailable", "keeps failing"),
+            ("orders", "hang", "unavailable", "is stuck"),
+            ("tidying", KeyError, "degraded", "keeps failing"),
+        ):
+            behaviour[name] = how
+            assert await reported(service, status) == f"The server's loop for {name} {words}."
+            behaviour.clear()
+            await reported(service, "ok")
+
+
+async def test_a_server_that_cannot_hand_out_work_says_so_and_loses_none(tmp_path):
+    with running_installation(tmp_path) as site:
+        device, tool = site.add_device(start=False), site.publish()
+        run_id = site.submit(tool, device, wait_for_device_seconds=600)["run_id"]
+        site.sql(
+            "CREATE TRIGGER broken BEFORE UPDATE ON executions WHEN NEW.status = 'running' "
+            "BEGIN SELECT RAISE(ABORT, 'a bug'); END"
+        )
+        device.start()
+        expected = unavailable("The server's loop for dispatching keeps failing.")
+        wait_until(lambda: health(site) == expected, site.server.describe)
+        site.sql("DROP TRIGGER broken")
+        assert site.finished(run_id)["status"] == "succeeded"
+        recovers(site)
