@@ -125,6 +125,8 @@ def check_whole(site, release):
         *((each, site.api.get("runs", each["run_id"])) for each in release.runs),
     ):
         assert {name: now[name] for name in before} == before
+    story = [each["action"] for each in site.api.get("audit", device=device.name, run_id=release.fleet)]
+    assert story == ["run.requested", "run.cancel_requested", "run.cancelled"]
     check_credentials(site, release)
     check_tools(site, release, device)
     check_acceptance(site, release, device)

@@ -130,6 +130,8 @@ def main(root, *, proxy, api_url, passphrase, **settings):
             site.api.post("runs", tool=tools["http"]),
         ]
         assert [each["status"] for each in held["runs"]] == ["succeeded"] * 2, held["runs"]
+        fleet = site.api.post("fleet-runs", tool=tools["asks"], devices=[device.name])
+        held["fleet"] = site.api.post("runs", fleet["run_id"], "cancel")["run_id"]
         held["waiting"] = site.submit(tools["asks"], device)["run_id"]
         held["waiting_with_password"] = ask_with_password(site)
         held["keys"] = site.api.get("keys")
