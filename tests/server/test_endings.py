@@ -340,6 +340,23 @@ def test_revoking_cancels_the_runs_that_were_asked_for_with_it(site):
     assert [site.status(each) for each in asked] == ["cancelled", "cancelled", "queued"]
 
 
+@pytest.mark.parametrize("method", ["PUT", "DELETE"])
+def test_a_session_that_ends_with_a_password_is_listed_and_loses_its_runs(site, method):
+    admin, request = site.add_person("admin"), {"tool": site.publish(), "device": enrolled_device(site).name}
+    mine = console_of(site, admin)
+    mine.put("/account/password", json={"password": PASSWORD}).raise_for_status()
+    other = console_of(site, admin)
+    run = other.post("/api/v1/runs?wait_seconds=0", json=request | {"wait_for_device_seconds": 600}).json()
+
+    body = {"json": {"password": PASSWORD + "!"}} if method == "PUT" else {}
+    ended = mine.request(method, "/account/password", **body).json()["ended"]
+
+    audited = site.api.get("audit", action="credential.ended", person=admin.name)
+    assert sorted(each["kind"] for each in ended) == ["password", "session"]
+    assert {each["id"] for each in ended} <= {each["details"]["credential_id"] for each in audited}
+    assert site.status(run["run_id"]) == "cancelled"
+
+
 def connect_as_owner_and_thief(site):
     """The stolen token, and the two access tokens of one grant."""
     admin, app = site.add_person("admin"), App(site)

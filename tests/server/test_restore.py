@@ -459,6 +459,69 @@ def test_what_was_ended_under_one_backup_takes_its_descendants_in_a_later_one(si
     assert site.api.get("connectors") == []
 
 
+def test_an_earlier_backups_values_are_no_newer_decisions(site):
+    kim, sam, leaver = site.add_person("operator"), site.add_person("operator"), site.add_person("admin")
+    robbed, console = site.add_person("admin"), console_of(site, site.api, sam.name)
+    robbed_id, leaver_id = token_id(site, robbed), token_id(site, leaver)
+    site.api.post("groups", name="security")
+    tool = site.publish(risk="high")
+    back_up(site, "monday")
+    site.api.put("tools", tool, "confirmer", by="security")
+    site.api.patch("people", kim.name, roles=["admin"])
+    shared, set_up = kim.post("tokens", name="shared", person="admin"), leaver.post("clients", name="set up")
+    stolen, planted = (
+        console.post("/api/v1/tokens", json={"name": "x"}).json(),
+        robbed.post("clients", name="x"),
+    )
+    robbed.post("tokens", robbed_id, "expire")
+    back_up(site, "tuesday")
+    restore(site, "monday")
+    site.api.put("tools", tool, "ai-access", on=False)
+    site.api.post("people", sam.name, "reset-sign-in")
+    site.api.request("DELETE", "tokens", robbed_id)
+    leaver.post("tokens", leaver_id, "expire")
+
+    restore(site, "tuesday")
+
+    assert "security" in site.api.post("policy", "explain", tool=tool)["confirmed_by"]
+    assert not site.api.get("tools", tool)["ai_access"]
+    assert kim.get("me")["roles"] == ["admin"]
+    assert [status_of(site, each["token"]) for each in (shared, stolen)] == [200, 401]
+    assert [at_mcp(site, each["token"]).status_code for each in (set_up, planted)] == [200, 401]
+
+
+def test_what_was_deleted_stays_so_though_another_has_its_name(own_site):
+    site, tool = own_site, own_site.publish()
+    site.api.post("connectors", name="desk", base_url="https://old.example")
+    back_up(site)
+    other = site.api.get("tools", tool)["definition"] | {"source": "echo other"}
+    site.api.post("tools", tool, "state", "disable")
+    for kind, name in (("connectors", "desk"), ("tools", tool)):
+        site.api.request("DELETE", kind, name)
+    site.api.post("connectors", name="desk", base_url="https://new.example")
+    site.api.post("tools", definition=other)
+
+    assert carried(restore(site))["connector", "desk"] == "removed"
+    assert site.api.get("tools", tool)["archived"]
+
+
+@pytest.mark.parametrize("fault", ["damaged", "for another host"])
+def test_a_restore_mends_the_tls_authority(tmp_path, fault):
+    with running_installation(tmp_path, url=f"https://127.0.0.1:{free_port()}") as site:
+        back_up(site)
+        site.close()
+        authority = site.folder.authority.read_bytes()
+        if fault == "damaged":
+            (site.folder.keys / "ca.key").write_bytes(b"")
+        else:
+            create_authority(site.folder, "localhost")
+            site.folder.settings.unlink()
+
+        [warning] = restore(site, resume=False)["warnings"]
+
+        assert ("TLS authority" in warning, site.folder.authority.read_bytes()) == (True, authority)
+
+
 def token_id(site, person):
     [token] = [
         each for each in site.api.get("tokens") if (each["person"], each["name"]) == (person.name, "test")
@@ -561,6 +624,11 @@ def test_every_table_is_carried_over_or_grants_nothing():
         "proposals",
         "assistant_turns",
         "throttles",
+        "health_probes",
+        "spent_requests",
+        "undelivered",
+        "own_usage",
+        "restore_baselines",
         "clock",
         "audit_mentions",
         "client_changes",

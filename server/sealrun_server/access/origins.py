@@ -119,13 +119,22 @@ def suspend_made_by(tx: Transaction, person: Record, *, on: bool) -> bool:
     if person.made_suspended == on:
         return False
     tx.execute(update(people).filter_by(id=person.id).values(made_suspended=on))
+    apply_suspensions(tx)
+    return True
+
+
+def apply_suspensions(tx: Transaction) -> None:
     # From the start, as a credential can descend from two such people.
     tx.execute(update(origins).where(origins.c.suspended).values(suspended=False))
     for doubted in tx.all(select(people.c.id).where(people.c.made_suspended)):
         reached, _ = descend(tx, made_for_others(tx, doubted.id))
         for some in chunks([each.id for each in reached]):
             tx.execute(update(origins).where(origins.c.id.in_(some)).values(suspended=True))
-    return True
+
+
+def note_revoked(tx: Transaction, rows: Sequence[Record]) -> None:
+    for some in chunks([each.id for each in rows]):
+        tx.execute(update(origins).where(origins.c.id.in_(some)).values(revoked_at=tx.now))
 
 
 def forget_spent(tx: Transaction, person_id: str) -> None:

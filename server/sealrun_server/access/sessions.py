@@ -2,7 +2,7 @@
 
 from sqlalchemy import delete, select
 
-from sealrun_server.access import origins
+from sealrun_server.access import endings, origins
 from sealrun_server.access.credentials import Audience, authenticate, issue_token
 from sealrun_server.access.principal import Principal
 from sealrun_server.access.throttle import remember_address
@@ -36,8 +36,12 @@ def session_of(tx: Transaction, principal: Principal, audience: Audience = Audie
     return tx.first(select(credentials).filter_by(id=principal.credential_id, audience=audience))
 
 
-def end_sessions(tx: Transaction, person_id: str, *, keep: str | None = None) -> None:
-    tx.execute(delete(credentials).filter_by(person_id=person_id).where(BRIEF, credentials.c.id != keep))
+def end_sessions(
+    tx: Transaction, actor: log.Actor | None, person_id: str, why: str, *, keep: str | None = None
+) -> list[Record]:
+    """Their links too, but nothing that those led to. Gives the origins of those that worked."""
+    theirs = [row for row in origins.held_by(tx, person_id, origins.BRIEF) if row.id != keep]
+    return endings.end(tx, actor, theirs, why)
 
 
 def end_everyones_sessions(tx: Transaction, *, keep: str | None) -> None:

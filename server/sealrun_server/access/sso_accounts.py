@@ -61,7 +61,7 @@ def unlink(tx: Transaction, person: Record) -> None:
 def suspend(tx: Transaction, person_id: str) -> None:
     person = people.person_by_id(tx, person_id)
     people.set_confirmed(tx, person, person.roles, until=people.SUSPENDED)
-    end_sessions(tx, person_id)
+    end_sessions(tx, None, person_id, "the sign-on provider no longer confirms them")
 
 
 def revoke_everything(tx: Transaction, person: Record) -> None:
@@ -151,7 +151,7 @@ def _apply(tx: Transaction, account: Record, roles: set[str], group_ids: set[str
     moves: dict[str, Any] = {"joined": _group_names(tx, joined), "left": _group_names(tx, left)}
     log.record(tx, None, "sso.access_changed", name=before.name, roles=held, **moves)
     if held != before.roles:
-        end_sessions(tx, before.id)
+        end_sessions(tx, None, before.id, "their roles changed")
     return True
 
 

@@ -69,17 +69,32 @@ def load_certificate(context: ssl.SSLContext, folder: Folder, settings: Settings
         ) from error
 
 
-def _issue_server_certificate(folder: Folder, hostname: str) -> None:
-    authority = x509.load_pem_x509_certificate(folder.authority.read_bytes())
-    name = _general_name(hostname)
+def authority_for(folder: Folder, hostname: str) -> ec.EllipticCurvePrivateKey:
+    """The key of the server's own authority, if that is whole and can vouch for this host."""
+    try:
+        authority = x509.load_pem_x509_certificate(folder.authority.read_bytes())
+        signer = serialization.load_pem_private_key((folder.keys / "ca.key").read_bytes(), None)
+        if (
+            not isinstance(signer, ec.EllipticCurvePrivateKey)
+            or signer.public_key() != authority.public_key()
+        ):
+            raise ValueError("its key is another's")
+    except (OSError, ValueError) as error:
+        raise Invalid(
+            f"This server's certificate authority is damaged ({error}). Restore a backup, "
+            f"or delete {folder.authority} and enrol the devices again."
+        ) from error
     permitted = authority.extensions.get_extension_for_class(x509.NameConstraints).value.permitted_subtrees
-    if not permitted or str(permitted[0].value).partition("/")[0] != str(name.value):
+    if not permitted or str(permitted[0].value).partition("/")[0] != str(_general_name(hostname).value):
         raise Invalid(
             f"This server's certificate authority cannot vouch for {hostname}. Put the earlier URL back, "
             f"set tls_certificate, or delete {folder.authority} and enrol the devices again."
         )
-    signer = serialization.load_pem_private_key((folder.keys / "ca.key").read_bytes(), None)
-    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    return signer
+
+
+def _issue_server_certificate(folder: Folder, hostname: str) -> None:
+    signer, name = authority_for(folder, hostname), _general_name(hostname)
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, "Sealrun")])
     certificate = (

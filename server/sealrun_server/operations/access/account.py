@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
+from sqlalchemy import update
 
 from sealrun_server.access import origins, passkeys, passwords, sessions
 from sealrun_server.access.organization import read_choices
@@ -11,10 +12,11 @@ from sealrun_server.access.origins import Kind
 from sealrun_server.access.people import find_person, person_by_id
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
-from sealrun_server.operations.access.endings import Ended, Ending, listing_all, retire, revoke
+from sealrun_server.operations.access.endings import Ended, Ending, listing_all, retire, revoke, sign_out
 from sealrun_server.operations.access.sign_in import Password
 from sealrun_server.operations.base import Caller, Input, Name, PasskeyAnswer, moment, operation
 from sealrun_server.store.names import check_name
+from sealrun_server.store.tables import people
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Conflict, Forbidden, NotFound
 
@@ -96,10 +98,13 @@ def _set_password(tx: Transaction, principal: Principal, hashed: str) -> Ended:
     def spares(row: Record) -> bool:
         return bool(row.id == principal.credential_id or row.person_id != principal.person_id)
 
-    earlier = origins.held_by(tx, principal.person_id, [Kind.PASSWORD])
-    ended = retire(tx, principal, earlier, "the password was changed", spares)
+    def end() -> Ended:
+        why = "the password was changed"
+        sign_out(tx, principal, principal.person_id, why, keep=principal.credential_id)
+        return retire(tx, principal, origins.held_by(tx, principal.person_id, [Kind.PASSWORD]), why, spares)
+
+    ended = listing_all(tx, principal.person_id, end)
     passwords.store_hash(tx, principal.person_id, hashed, principal.credential_id)
-    sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
     log.record(tx, principal, "password.set")
     return ended
 
@@ -168,6 +173,7 @@ def reset_sign_in(tx: Transaction, principal: Principal, name: str, ending: Endi
     clients = origins.held_by(tx, person.id, [Kind.CLIENT, Kind.GRANT])
     why = f"the sign-in of {person.name} was reset"
     ended = revoke(tx, principal, roots, ending, why, is_in_use, unless_kept=clients)
+    tx.execute(update(people).filter_by(id=person.id).values(sign_in_reset_at=tx.now))
     return _as_reset(tx, principal, person, ended)
 
 
@@ -196,7 +202,7 @@ def _revoke_own(tx: Transaction, principal: Principal, credential_id: str, endin
 
     def end() -> Ended:
         ended = revoke(tx, principal, [origins.origin_of(tx, credential_id)], ending, why, spares)
-        sessions.end_sessions(tx, principal.person_id, keep=principal.credential_id)
+        sign_out(tx, principal, principal.person_id, why, keep=principal.credential_id)
         return ended
 
     return listing_all(tx, principal.person_id, end)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Container, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from sealrun_server.access import endings, origins
 from sealrun_server.access.origins import Kind
 from sealrun_server.access.people import find_person, names_of
 from sealrun_server.access.principal import PersonRole, Principal
+from sealrun_server.access.sessions import end_sessions
 from sealrun_server.audit import log
 from sealrun_server.operations.base import Name, Rehearsable, moment
 from sealrun_server.runs import recheck
@@ -74,11 +75,17 @@ def listing_all(tx: Transaction, person_id: str, action: Callable[[], Ended]) ->
     )
 
 
+def sign_out(tx: Transaction, actor: Principal, person_id: str, why: str, *, keep: str | None = None) -> None:
+    """End their sessions and links, and cancel what those asked for."""
+    _cancel_asked_with(tx, {row.id for row in end_sessions(tx, actor, person_id, why, keep=keep)})
+
+
 def revoke_made_for_others(
     tx: Transaction, principal: Principal, person: Record, ending: Ending, why: str
 ) -> Ended:
     made = origins.made_for_others(tx, person.id)
     ended = _revoke(tx, principal, [], made, ending, why, lambda _: False, person.id)
+    tx.execute(update(tables.people).filter_by(id=person.id).values(made_revoked_at=tx.now))
     # An admin has now decided about each.
     origins.suspend_made_by(tx, person, on=False)
     return ended
@@ -110,6 +117,7 @@ def _revoke(
     )
     gone = _once([*roots, *reached])
     ended = endings.end(tx, principal, gone, why)
+    origins.note_revoked(tx, gone)
     kept = endings.working(tx, origins.descend(tx, filter(is_kept, stopped))[0])
     if kept:
         log.record(tx, principal, "credential.kept", credential_ids=[row.id for row in kept], why=why)

@@ -10,7 +10,13 @@ from sealrun_server.access import people as directory
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.access.sessions import end_sessions
 from sealrun_server.audit import log
-from sealrun_server.operations.access.endings import Ended, Ending, listing_all, revoke_made_for_others
+from sealrun_server.operations.access.endings import (
+    Ended,
+    Ending,
+    listing_all,
+    revoke_made_for_others,
+    sign_out,
+)
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.recheck import of_people, stop_disallowed
@@ -81,14 +87,15 @@ def _change(tx: Transaction, admin: Principal, person: Record, change: PersonCha
     directory.change_person(tx, person, change.roles, change.disabled)
     [changed] = _people(tx, people.c.id == person.id)
     log.record(tx, admin, "person.changed", name=person.name, roles=changed.roles, disabled=changed.disabled)
-    if changed.disabled or changed.roles != person.roles:
-        end_sessions(tx, person.id)
-    # Whoever makes a credential for someone else has seen its secret.
-    if change.disabled:
-        return revoke_made_for_others(tx, admin, person, ending, f"{person.name} was disabled")
     was_admin = PersonRole.ADMIN in person.roles or person.made_suspended
-    if change.roles is not None and was_admin and PersonRole.ADMIN not in changed.roles:
-        return revoke_made_for_others(tx, admin, person, ending, f"{person.name} is no longer an admin")
+    is_demoted = change.roles is not None and was_admin and PersonRole.ADMIN not in changed.roles
+    if change.disabled or is_demoted:
+        why = f"{person.name} was disabled" if change.disabled else f"{person.name} is no longer an admin"
+        sign_out(tx, admin, person.id, why)
+        # Whoever makes a credential for someone else has seen its secret.
+        return revoke_made_for_others(tx, admin, person, ending, why)
+    if changed.roles != person.roles:
+        end_sessions(tx, admin, person.id, "their roles changed")
     if change.roles is not None and person.confirmed_until is None:
         origins.suspend_made_by(tx, person, on=False)
     return Ended()

@@ -20,8 +20,9 @@ from sealrun_server.access.principal import PersonRole
 from sealrun_server.access.scope import Scope
 from sealrun_server.connectors.register import Connector, TokenProvider, sealed_form, unsealed
 from sealrun_server.devices.trust import TRUST_COLUMNS
-from sealrun_server.operations.installation.carry_descendants import Makers, end_descendants
-from sealrun_server.operations.installation.newer_data import Found, NewerData, Row
+from sealrun_server.operations.installation.baseline import Row
+from sealrun_server.operations.installation.carry_descendants import end_descendants
+from sealrun_server.operations.installation.newer_data import Found, NewerData
 from sealrun_server.runs.confirmers import APPROVERS
 from sealrun_server.runs.policy import Policy
 from sealrun_server.store import tables
@@ -143,6 +144,8 @@ def _credential(_: Transaction, old: Row, new: Row) -> Row:
 
 
 def _tool(tx: Transaction, old: Row, new: Row) -> Row:
+    if new["created_at"] != old["created_at"]:
+        return _DELETED
     flags = _by_column(enabled=min, ai_access=min, archived=max, disabled_by_admin=max)
     values = (flags(tx, old, new) or {}) | {"approval": _stricter_policy(old["approval"], new["approval"])}
     if old["published"] and new["stamp"] >= old["stamp"]:
@@ -170,8 +173,11 @@ def _device(tx: Transaction, old: Row, new: Row) -> Row:
 
 
 def _common_hosts(model: type[Any], *lists: str) -> Narrow:
-    def narrow(tx: Transaction, *rows: Row) -> Row:
+    def narrow(tx: Transaction, *rows: Row) -> Row | None:
         old, new = (unsealed(tx, model, row["name"], row["sealed"]) for row in rows)
+        # It was removed, and another has its name.
+        if old.id != new.id:
+            return None
         kept = {
             name: tuple(each for each in getattr(old, name) if each in getattr(new, name)) for name in lists
         }
@@ -250,10 +256,14 @@ class _Carrying:
         for key, old in old_rows.items():
             if key not in newer_rows and self._was_known(rule, key, old):
                 self._change(table, rule, old, rule.if_gone(old))
-        for key, new in newer_rows.items():
+        for key, row in newer_rows.items():
+            if not (changes := self.newer.baseline.changes(table, row)):
+                continue
+            new = old_rows.get(key, row) | changes
             if key in old_rows:
-                self._change(table, rule, old_rows[key], rule.narrow(self.tx, old_rows[key], new))
-                if new.get("sealed") != old_rows[key].get("sealed"):
+                values = rule.narrow(self.tx, old_rows[key], new)
+                self._change(table, rule, old_rows[key], values)
+                if values is not None and new.get("sealed") != old_rows[key].get("sealed"):
                     self.warnings.append(
                         f"The {rule.kind} {new['name']} was changed since the backup, and is back as it was. "
                         "If you had replaced its secret, set that again."
@@ -311,7 +321,6 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
     write_choices(tx)
     # Oldest first, so that where a newer value is taken, the newest stays.
     for newer in reversed(found.data):
-        makers = Makers.now(tx) if newer.parted_at is not None and tables.origins in newer.rows else None
         for table in (each for each in RULES if each in newer.rows):
             carrying = _Carrying(tx, newer, names)
             tx.connection.exec_driver_sql("SAVEPOINT carrying")
@@ -323,8 +332,8 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
             else:
                 carried += carrying.carried
                 found.warnings += [each for each in carrying.warnings if each not in found.warnings]
-        if makers:
-            for row in end_descendants(tx, makers, {each["id"] for each in newer.rows[tables.origins]}):
+        if newer.parted_at is not None and tables.origins in newer.rows:
+            for row in end_descendants(tx, newer, newer.parted_at):
                 name = ", ".join(filter(None, (row.name, names.get(row.person_id))))
                 carried.append(Carried(kind=row.kind, name=name, change="ended with what made it"))
     return carried

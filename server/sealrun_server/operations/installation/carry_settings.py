@@ -6,17 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from sealrun_server.home.folder import Folder, write_private
+from sealrun_server.home.home import Home
+from sealrun_server.home.tls import authority_for
+from sealrun_shared.errors import Invalid
 
 
 def carry_settings(folder: Folder, staged: Folder) -> list[str]:
     """Puts them in place of the backup's, and gives a warning if the two differ."""
-    if not (_is_same(folder, staged, "trust.json") or _is_same(folder, staged, "keys/secret.key")):
-        return []
-    # Devices pin it, and it is made for the host that the settings name.
-    authority = [folder.authority, folder.keys / "ca.key"]
-    for path in authority if all(map(Path.exists, authority)) else []:
-        write_private(staged.path / path.relative_to(folder.path), path.read_bytes())
-    if not folder.settings.exists():
+    if not (_is_same_installation(folder, staged) and folder.settings.exists()):
         return []
     old, new = _values(staged), _values(folder)
     write_private(staged.settings, folder.settings.read_bytes())
@@ -25,7 +22,30 @@ def carry_settings(folder: Folder, staged: Folder) -> list[str]:
     return [kept] if changed else []
 
 
-def _is_same(folder: Folder, staged: Folder, name: str) -> bool:
+def carry_authority(folder: Folder, staged: Home) -> list[str]:
+    """Devices pin the present one, so it stays, unless it could not serve the restored settings."""
+    names = [each.relative_to(folder.path) for each in (folder.authority, folder.keys / "ca.key")]
+    if not _is_same_installation(folder, staged.folder) or not folder.authority.exists():
+        return []
+    if all(_is_same(folder, staged.folder, name) for name in names):
+        return []
+    try:
+        authority_for(folder, staged.settings.hostname)
+    except Invalid:
+        return [
+            f"The present TLS authority is damaged or cannot vouch for {staged.settings.hostname}, so it was not "
+            "kept. Devices that were enrolled under it must be enrolled again, unless the backup has the same."
+        ]
+    for name in names:
+        write_private(staged.folder.path / name, (folder.path / name).read_bytes())
+    return []
+
+
+def _is_same_installation(folder: Folder, staged: Folder) -> bool:
+    return _is_same(folder, staged, "trust.json") or _is_same(folder, staged, "keys/secret.key")
+
+
+def _is_same(folder: Folder, staged: Folder, name: str | Path) -> bool:
     with suppress(FileNotFoundError):
         return (folder.path / name).read_bytes() == (staged.path / name).read_bytes()
     return False

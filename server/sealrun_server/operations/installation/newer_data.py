@@ -1,6 +1,7 @@
 """Finding and reading the data that a restore replaces, which may know of revocations that the backup does not."""
 
 import bisect
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,14 +15,14 @@ from sealrun_server.access.people import secret_fits
 from sealrun_server.audit.log import head
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
+from sealrun_server.operations.installation.baseline import Baseline, Row, baseline_among
 from sealrun_server.store import engine
 from sealrun_server.store.copying import copy_what_is_readable
-from sealrun_server.store.tables import audit_entries, people
+from sealrun_server.store.tables import audit_entries, people, restore_baselines
 from sealrun_server.store.transaction import Transaction
 
 # Begins the name of a folder or a schema that a restore set aside. The time follows.
 ASIDE_PREFIX = "replaced_"
-Row = dict[str, Any]
 
 
 @dataclass
@@ -31,6 +32,7 @@ class NewerData:
     rows: dict[Table, list[Row]]
     # Set where it does not continue the backup: the time of the last audit entry that both have.
     parted_at: int | None
+    baseline: Baseline
 
 
 @dataclass
@@ -63,7 +65,7 @@ def find_newer_data(folder: Folder, home: Home, backup: Connection, tables: list
                     found.data.append(data)
                     if data.parted_at is None and len(data.rows) == len(tables):
                         return found
-        except (SQLAlchemyError, ValueError) as error:
+        except (SQLAlchemyError, ValueError, zlib.error) as error:
             cause = getattr(error, "orig", error)
             found.warnings.append(f"Nothing was carried over from {place}, which cannot be read: {cause}.")
     if all(data.parted_at is not None for data in found.data):
@@ -93,7 +95,7 @@ def _read(
     """None for what is empty, another installation's, or no newer than the backup."""
     if not inspect(source).get_table_names():
         return None
-    parted_at = None
+    parted_at, shared = None, 0
     # Without its audit log, the data is taken to be newer.
     with suppress(SQLAlchemyError):
         shared, at = _last_shared_entry(source, backup, home)
@@ -116,7 +118,8 @@ def _read(
             return None
     if unreadable:
         found.warn_of_damage(place, unreadable)
-    return NewerData(place, rows, parted_at)
+    restored = rows.get(restore_baselines, []) if parted_at is not None else []
+    return NewerData(place, rows, parted_at, baseline_among(restored, shared))
 
 
 def _last_shared_entry(source: Connection, backup: Connection, home: Home) -> tuple[int, int]:

@@ -22,9 +22,10 @@ from sealrun_server.home.scratch import remove_leftovers, scratch_folder
 from sealrun_server.home.settings import load_settings
 from sealrun_server.operations.base import moment
 from sealrun_server.operations.installation.backup import private_files, public_files, read_files
+from sealrun_server.operations.installation.baseline import record_baseline
 from sealrun_server.operations.installation.carry_keys import carry_keys
 from sealrun_server.operations.installation.carry_over import RULES, carry_over
-from sealrun_server.operations.installation.carry_settings import carry_settings
+from sealrun_server.operations.installation.carry_settings import carry_authority, carry_settings
 from sealrun_server.operations.installation.newer_data import ASIDE_PREFIX, Found, find_newer_data
 from sealrun_server.operations.installation.resuming import Outcome, Review, review
 from sealrun_server.runs import presence
@@ -39,6 +40,7 @@ from sealrun_server.store.tables import (
     credentials,
     executions,
     lost_trust_documents,
+    restore_baselines,
     restore_holds,
     trust_documents,
 )
@@ -69,12 +71,16 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
         _unpack(folder, staged, backup.unpack(key, carrier), header)
         warnings = carry_settings(folder, staged)
         home = _open(folder, staged)
+        warnings += carry_authority(folder, home)
         aside = folder.path / f"{ASIDE_PREFIX}{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         try:
             with ExitStack() as undo:
                 with _migrated(carrier, home) as source, engine.opened(home.database_url) as target:
                     found = find_newer_data(
-                        folder, home, source, [*RULES, trust_documents, lost_trust_documents]
+                        folder,
+                        home,
+                        source,
+                        [*RULES, trust_documents, lost_trust_documents, restore_baselines],
                     )
                     found.warnings += warnings
                     in_folder = target.dialect.name == "sqlite"
@@ -184,6 +190,7 @@ def _make_room(target: Connection, schema: str, *, replace: bool) -> bool:
 
 def _make_safe(tx: Transaction, folder: Folder, header: archive.Header, found: Found) -> Restored:
     """Since the backup, any unfinished run may have run and any credential may have been revoked."""
+    record_baseline(tx, RULES)
     unknown = _lose_unfinished(tx)
     presence.forget_links(tx)
     # Each may have been revoked or used since.

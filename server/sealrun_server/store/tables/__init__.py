@@ -14,6 +14,7 @@ from sealrun_server.store.tables.of_access import (
     passkeys,
     passwords,
     people,
+    restore_baselines,
     restore_holds,
     throttles,
 )
@@ -89,6 +90,7 @@ __all__ = [
     "people",
     "proposals",
     "publications",
+    "restore_baselines",
     "restore_holds",
     "revisions",
     "risk_reasons",

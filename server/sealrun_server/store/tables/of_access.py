@@ -19,6 +19,9 @@ people = Table(
     required("created_at", BigInteger),
     # The sign-on provider no longer confirms them as an admin, and nobody has decided about what they made.
     flag("made_suspended"),
+    # When their sign-in was last reset, and what they made for others last revoked. A restore repeats both.
+    Column("sign_in_reset_at", BigInteger),
+    Column("made_revoked_at", BigInteger),
 )
 
 groups = Table(
@@ -53,6 +56,13 @@ restore_holds = Table(
     # Of the one token that works meanwhile.
     required("token_hash", Text),
     required("outcome", Json),
+)
+
+restore_baselines = Table(
+    "restore_baselines",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    required("packed", LargeBinary),
 )
 
 clients = Table(
@@ -158,5 +168,7 @@ origins = Table(
     # No token, link or session that it makes may last longer.
     Column("ends_by", BigInteger),
     flag("suspended"),
+    # Set where what it led to was ended with it, unlike at a logout.
+    Column("revoked_at", BigInteger),
     required("created_at", BigInteger),
 )

@@ -30,6 +30,8 @@ def _add_origins() -> None:
     op.add_column(
         "people", sa.Column("made_suspended", sa.Boolean(), nullable=False, server_default=sa.false())
     )
+    op.add_column("people", sa.Column("sign_in_reset_at", sa.BigInteger()))
+    op.add_column("people", sa.Column("made_revoked_at", sa.BigInteger()))
     op.add_column("runs", sa.Column("credential_id", Id))
     op.add_column("passwords", sa.Column("id", Id))
     op.execute("UPDATE passwords SET id = 'pwd_' || person_id")
@@ -45,6 +47,7 @@ def _add_origins() -> None:
         sa.Column("made_by", Id, index=True),
         sa.Column("ends_by", sa.BigInteger()),
         sa.Column("suspended", sa.Boolean(), nullable=False),
+        sa.Column("revoked_at", sa.BigInteger()),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
     )
     for rows in (
@@ -82,6 +85,7 @@ def _add_origins() -> None:
 
 def _add_acceptance() -> None:
     """What an admin published counts as accepted. A starting server then clears what is harmless."""
+    op.add_column("revisions", sa.Column("copied_author_id", Id))
     op.add_column("tools", sa.Column("accepted", sa.Integer))
     op.add_column("tools", sa.Column("clearance", sa.Text))
     op.add_column(
@@ -169,6 +173,12 @@ def _add_restore_holds() -> None:
         sa.Column("token_hash", sa.Text, nullable=False),
         sa.Column("outcome", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_restore_holds"),
+    )
+    op.create_table(
+        "restore_baselines",
+        sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
+        sa.Column("packed", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_restore_baselines"),
     )
 
 
