@@ -9,6 +9,8 @@ import pytest
 
 from sealrun_server.catalog.definition import parse_definition
 from sealrun_server.catalog.importing import merging
+from sealrun_server.catalog.secrecy import Secrecy
+from sealrun_server.runs.secrets import without_secrets
 from sealrun_shared.errors import SealrunError
 from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, publish_http, run
@@ -113,6 +115,17 @@ def test_a_field_is_secret_by_its_name_too(site, service, phrase):
         "db": {"New_Password": "[secret]", "api_key": ["[secret]"]},
     }
     assert_kept_nowhere(site, phrase)
+
+
+@pytest.mark.parametrize(
+    "value", [{"password": {"value": "p"}}, {"api_key": [["p"]]}, {"apiKeys": ["p"]}, {"secrets": [{"v": 1}]}]
+)
+def test_a_secret_name_hides_whatever_shape_it_holds(value):
+    plain = {"tokens": 5, "reset_password": True}
+    assert (
+        without_secrets({"x": value | plain}, {"x": Secrecy()})["x"]
+        == dict.fromkeys(value, "(hidden)") | plain
+    )
 
 
 def test_a_tool_synced_without_secret_fields_hides_all_inner_text_until_the_next_sync(

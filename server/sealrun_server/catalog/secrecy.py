@@ -9,7 +9,7 @@ from sealrun_server.catalog import spelling
 from sealrun_shared.tool import HttpRequest, McpCall, Parameter, Revision
 
 _SECRET_NAME = re.compile(
-    r"(password|passwd|passphrase|secret|(api|private)key|(access|refresh|auth|api|^)token)$"
+    r"((password|passwd|passphrase|secret|(api|private)key|(access|refresh|auth|api)token)s?|^token)$"
 )
 
 
@@ -28,9 +28,7 @@ class Secrecy:
 
     def inside(self, name: str, value: Any) -> "Secrecy":
         """That of one field of the value."""
-        items = value if isinstance(value, list) else [value]
-        looks_secret = is_secret_name(name) and any(type(each) in (str, int, float) for each in items)
-        if looks_secret or spelling.folded(name) in self.fields:
+        if (is_secret_name(name) and _could_be_secret(value)) or spelling.folded(name) in self.fields:
             return WHOLE
         return replace(self, doubtful=True) if self.unknown else self
 
@@ -40,6 +38,12 @@ WHOLE = Secrecy(whole=True)
 
 def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(spelling.folded(name)) is not None
+
+
+def _could_be_secret(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_could_be_secret, value.values() if isinstance(value, dict) else value))
+    return type(value) in (str, int, float)
 
 
 def declared_secrecy(revision: Revision, parameter: Parameter) -> Secrecy | None:
