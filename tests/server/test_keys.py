@@ -314,7 +314,8 @@ def test_tools_whose_key_was_revoked_are_published_again_together(own_site):
     assert (enabled(), in_review()) == (set(), {own, remote, *builtins})
 
     site.json(*install, "--again")
-    assert "Published 1 of 1" in site.cli("connector", "publish", connector).stdout
+    assert "Published 0 of 0" in site.cli("connector", "publish", connector).stdout
+    assert "Published 1 of 1" in site.cli("connector", "publish", connector, "--again").stdout
     assert (enabled(), in_review()) == ({remote, *builtins}, {own})
 
     site.api.post("tools", builtins[0], "state", "disable")

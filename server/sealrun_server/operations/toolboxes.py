@@ -51,7 +51,8 @@ class ConnectorTool(BaseModel):
     id: str
     latest: int
     published: int | None
-    waiting: bool = Field(description="Its latest revision is unpublished, or its key was withdrawn")
+    waiting: bool = Field(description="Its latest revision is unpublished")
+    unsigned: bool = Field(description="Its key was withdrawn, so it is disabled until it is published again")
     risk: Risk | None
     outdated: bool = Field(description="It was gone or skipped at the last sync")
 
@@ -88,7 +89,8 @@ def list_connector_tools(tx: Transaction, _: Principal, name: str) -> list[Conne
             id=row.id,
             latest=row.latest,
             published=row.published,
-            waiting=row.published != row.latest or row.id in unsigned,
+            waiting=row.published != row.latest,
+            unsigned=row.id in unsigned,
             risk=outline(tx, row.latest_digest).risk,
             outdated=row.id in outdated,
         )

@@ -69,6 +69,7 @@ def publish(
         list[str] | None, typer.Argument(metavar="[TOOL]...", help="Only these, such as 'list_*'.")
     ] = None,
     ai_access: Annotated[bool, typer.Option("--ai-access", help="Also open them to AI clients.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Also those whose key was revoked.")] = False,
     notes: str | None = None,
     key: Annotated[Path | None, typer.Option(help="Sign here, with this publisher key.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="With --key: sign without asking.")] = False,
@@ -84,10 +85,15 @@ def publish(
             raise Invalid(f"No tool of {name} matches '{pattern}'. `sealrun tool list` shows the catalog.")
         chosen |= {tool["id"]: tool for tool in matching}
     outdated = [tool["id"] for tool in chosen.values() if tool["outdated"]]
+    unsigned = {each["id"] for each in chosen.values() if each["unsigned"] and not each["waiting"]}
+    # Publishing enables them, and an admin may have disabled one before its key was revoked.
+    held_back = set() if again else unsigned - set(outdated)
     latest = [
-        {"id": tool["id"], "revision": tool["latest"]} for tool in chosen.values() if not tool["outdated"]
+        {"id": tool["id"], "revision": tool["latest"]}
+        for tool in chosen.values()
+        if not tool["outdated"] and tool["id"] not in held_back
     ]
-    waiting = [row for row in latest if chosen[row["id"]]["waiting"]]
+    waiting = [row for row in latest if chosen[row["id"]]["waiting"] or row["id"] in unsigned]
     outcomes = (
         _signed_here(waiting, key, notes, asks=not yes)
         if key
@@ -99,8 +105,9 @@ def publish(
     )
     problems = [row for row in (*outcomes, *opened) if row["problem"]]
     show(
-        {"published": outcomes, "opened": opened, "left_out": outdated},
+        {"published": outcomes, "opened": opened, "left_out": [*outdated, *sorted(held_back)]},
         *(f"Left out {each}, which was gone or skipped at the last sync." for each in outdated),
+        *(f"Left out {each}, whose key was revoked. Add --again to enable it." for each in sorted(held_back)),
         *(f"{row['id']}: {row['problem']}" for row in problems),
         f"Published {len(outcomes) - len(failed)} of {len(waiting)} waiting.",
         f"Open to AI clients: {sum(not row['problem'] for row in opened)}." if ai_access else None,
