@@ -455,3 +455,47 @@ def test_where_passkeys_are_required_a_token_accepts_nothing(own_site):
     for way in ("accept", "publish"):
         refused("requires a passkey", own_site.api.post, "tools", tool, way, revision=1)
     assert rule(own_site, tool) == RULE
+
+
+def test_a_copy_of_a_builders_work_must_be_read_too(site):
+    builder, former, written = site.add_person("builder"), site.add_person("admin"), definition(risk="low")
+    tool = site.api.post("tools", definition=written)["id"]
+    site.api.post("tools", tool, "publish")
+    builder.post("tools", definition=written | {"source": "echo planted"})
+
+    def unread(tool_id):
+        return site.api.get("tools", tool_id, "review")["accepts_work_of"]
+
+    assert unread(site.api.post("tools", tool, "clone", suffix=unique("a"))["id"]) == [builder.name]
+    assert unread(site.api.post("tools", tool, "clone", suffix=unique("a"), revision=1)["id"]) == []
+    site.api.post("tools", definition=written | {"source": "echo mended"})
+    site.api.post("tools", tool, "publish", revision=3)
+    former.post("tools", definition=written | {"source": "echo parting gift"})
+    assert unread(tool) == []
+    site.api.patch("people", former.name, disabled=True)
+    assert unread(tool) == [former.name]
+    site.api.post("tools", tool, "restore", revision=2)
+    assert sorted(unread(tool)) == sorted([builder.name, former.name])
+
+
+def test_pinning_an_accepted_flow_again_is_nobodys_work(site):
+    tool = site.publish(role="user")
+    flow = site.add_person("builder").post("tools", definition=flow_definition([{"key": "a", "tool": tool}]))[
+        "id"
+    ]
+    site.api.post("tools", flow, "publish", revision=1)
+    site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo newer"})
+    site.api.post("tools", tool, "publish")
+
+    assert site.api.post("tools", flow, "publish")["revision"] == 2
+
+
+def test_a_builders_flow_that_can_feed_a_request_to_a_host_waits(site):
+    builder, name = site.add_person("builder"), [{"name": "name", "required": True, "position": 1}]
+    read = {"key": "a", "tool": site.publish("whoami", role="user")}
+    for source, waits in (('dig "a.$1.example.com"', True), ('echo "a.$1"', False)):
+        tool = site.publish(source, role="user", parameters=name)
+        steps = [read, {"key": "b", "tool": tool, "arguments": {"name": "{{steps.a.output}}"}}]
+        flow = builder.post("tools", definition=flow_definition(steps))["id"]
+        builder.post("tools", flow, "publish")
+        assert site.api.get("tools", flow)["awaits_acceptance"] is waits

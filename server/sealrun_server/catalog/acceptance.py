@@ -1,8 +1,11 @@
 """Whether a published revision still needs an admin to accept it. Until one does, its runs ask."""
 
-from msgspec.structs import replace
-from sqlalchemy import select, union
+from typing import Any
 
+from msgspec.structs import replace
+from sqlalchemy import Select, select, union
+
+from sealrun_server.catalog.contents import load_revision
 from sealrun_server.catalog.review.report import Review
 from sealrun_server.store.tables import people, publications, revisions
 from sealrun_server.store.transaction import Record, Transaction
@@ -50,23 +53,39 @@ def why_needed_as_declared(revision: Revision) -> str | None:
 def makers(tx: Transaction, tool: Record) -> set[str]:
     """The people who wrote or published what no admin has accepted of this tool."""
     since = tool.accepted or 0
-    authors = select(revisions.c.author_id).where(
-        revisions.c.tool_id == tool.id, revisions.c.number > since, revisions.c.number <= tool.published
-    )
     publishers = select(publications.c.publisher_id).where(
         publications.c.tool_id == tool.id, publications.c.revision > since
     )
-    return {person_id for (person_id,) in tx.all(union(authors, publishers))}
+    return {person_id for (person_id,) in tx.all(union(*_authors(tool, since, tool.published), publishers))}
 
 
-def authors_since_acceptance(tx: Transaction, tool: Record) -> list[Record]:
-    """The people who have saved a revision since the last accepted one.
+def authors_of(tx: Transaction, tool: Record, number: int) -> list[Record]:
+    """Those who had a hand in this revision since the last accepted one.
 
-    Not only the latest's author: a sync, an amendment or an edit keeps one person's work under another's name.
+    Not only its author: a sync, an amendment or an edit keeps one person's work under another's name.
     """
-    since = revisions.c.tool_id == tool.id, revisions.c.number > (tool.accepted or 0)
-    authors = select(people).where(people.c.id.in_(select(revisions.c.author_id).where(*since)))
-    return list(tx.all(authors.order_by(people.c.name_key)))
+    since = tool.accepted if tool.accepted and tool.accepted <= number else 0
+    authors = select(people).where(people.c.id.in_(union(*_authors(tool, since, number))))
+    found = tx.all(authors.order_by(people.c.name_key))
+    is_as_accepted = found and since and _as_written(tx, tool, since) == _as_written(tx, tool, number)
+    return [] if is_as_accepted else list(found)
+
+
+def _authors(tool: Record, after: int, last: int) -> list[Select[Any]]:
+    between = revisions.c.tool_id == tool.id, revisions.c.number > after, revisions.c.number <= last
+    return [
+        select(column).where(column.is_not(None), *between)
+        for column in revisions.c["author_id", "copied_author_id"]
+    ]
+
+
+def _as_written(tx: Transaction, tool: Record, number: int) -> Revision:
+    """Without what pinning a flow adds, which is nobody's work."""
+    digest = tx.scalar(select(revisions.c.digest).filter_by(tool_id=tool.id, number=number))
+    revision = load_revision(tx, digest)
+    if isinstance(revision.body, Flow):
+        return replace(revision, body=replace(revision.body, pins=None), risk=None)
+    return revision
 
 
 def runs_the_same(old: Revision, new: Revision) -> bool:

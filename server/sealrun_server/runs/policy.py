@@ -19,7 +19,7 @@ class Situation:
     paused: bool = False
     # Why this caller may not use this tool or device, if that is so.
     out_of_scope: str | None = None
-    # The revision that a builder published and no admin has accepted, as in "revision 2 of ID".
+    # The published revision that no admin has accepted, as in "revision 2 of ID".
     unaccepted: str | None = None
     # Why this client's changes must ask for now, if that is so.
     contained: str | None = None
@@ -58,9 +58,9 @@ def decide(situation: Situation) -> Decision:
     if client is Policy.DENY:
         return _by_client(client)
     if situation.unaccepted:
-        start = f"a builder published {situation.unaccepted}, and no admin"
-        lasting = f"{start} had accepted it when this was requested"
-        return Decision(Policy.CONFIRM, AWAITING_ACCEPTANCE, f"{start} has accepted it yet", lasting)
+        lasting = f"no admin had accepted {situation.unaccepted} when this was requested"
+        why = f"no admin has accepted {situation.unaccepted} yet"
+        return Decision(Policy.CONFIRM, AWAITING_ACCEPTANCE, why, lasting)
     if situation.risk is Risk.HIGH:
         return Decision(Policy.CONFIRM, "high_risk", "a high-risk tool always asks")
     if situation.contained and situation.risk is not Risk.READ_ONLY:

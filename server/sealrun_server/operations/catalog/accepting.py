@@ -1,6 +1,5 @@
 """An admin's acceptance of what a builder published."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -13,9 +12,9 @@ from sealrun_server.catalog import acceptance
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import load_revision, outline
 from sealrun_server.catalog.diff import unified_diff
-from sealrun_server.catalog.review.examine import examine
 from sealrun_server.operations.base import Caller, Input, Name, RevisionNumber, moment, operation
 from sealrun_server.operations.catalog.publishing import risk_reason
+from sealrun_server.operations.catalog.reviewing import reviews_of
 from sealrun_server.operations.catalog.tools import ToolSummary, summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.policy import Policy, Situation, decide
@@ -66,7 +65,7 @@ class AwaitingPage(BaseModel):
 
 async def list_awaiting(caller: Caller, query: AwaitingQuery) -> AwaitingPage:
     found, revisions = await _list_awaiting(caller, query)
-    for tool, review in zip(found.tools, await asyncio.to_thread(examine, revisions), strict=True):
+    for tool, review in zip(found.tools, await reviews_of(caller.service.database, revisions), strict=True):
         tool.findings = [*review.blockers, *review.concerns, *review.unchecked]
         if review.needs_trust:
             tool.findings.append(f"Read it closely, because {review.needs_trust}.")
@@ -113,7 +112,7 @@ async def clear_harmless(database: Database) -> None:
                 log.record(tx, None, "tool.cleared", tool=tool.id, revision=tool.published, digest=digest)
 
     found = await database.read(candidates)
-    reviews = zip(found, await asyncio.to_thread(examine, list(found.values())), strict=True)
+    reviews = zip(found, await reviews_of(database, list(found.values())), strict=True)
     if clean := {digest: review for digest, review in reviews if not review.concerns}:
         await database.write(clear)
 

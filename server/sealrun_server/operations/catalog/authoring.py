@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
@@ -23,6 +23,7 @@ from sealrun_server.operations.base import (
     operation,
     require,
 )
+from sealrun_server.operations.catalog.reviewing import unread_authors
 from sealrun_server.operations.catalog.tools import summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.sight import Sight
@@ -142,9 +143,8 @@ def clone_tool(tx: Transaction, principal: Principal, tool_id: str, copy: Copy) 
     revision = parse_definition(definition, max_timeout=tx.home.settings.max_timeout)
     if catalog.tool_or_none(tx, revision.id):
         raise Conflict(f"There is already a tool {revision.id}. Choose another suffix.")
-    return store_revision(
-        tx, principal, revision, f"Cloned from revision {copy.revision or tool.latest} of {tool.id}"
-    )
+    number = copy.revision or tool.latest
+    return _store_copy(tx, principal, revision, f"Cloned from revision {number} of {tool.id}", tool, number)
 
 
 @operation(Permission.BUILD, writes=True, harmless=True)
@@ -153,9 +153,8 @@ def restore_revision(tx: Transaction, principal: Principal, tool_id: str, restor
     tool = catalog.find_tool(tx, tool_id)
     restore.check_seen(tool.id, summary_of(tx, tool.id))
     revision = catalog.revision_content(tx, tool, restore.revision)
-    return store_revision(
-        tx, principal, revision, restore.notes or f"Restored from revision {restore.revision}"
-    )
+    notes = restore.notes or f"Restored from revision {restore.revision}"
+    return _store_copy(tx, principal, revision, notes, tool, restore.revision)
 
 
 @operation(Permission.VIEW)
@@ -253,6 +252,18 @@ def store_revision(tx: Transaction, principal: Principal, revision: Revision, no
     if changed:
         log.record(tx, principal, "tool.saved", tool=revision.id, revision=number, notes=notes)
     return Saved(id=revision.id, revision=number, changed=changed, blockers=publish_blockers(revision))
+
+
+def _store_copy(
+    tx: Transaction, principal: Principal, copy: Revision, notes: str, original: Record, number: int
+) -> Saved:
+    """A builder's work stays theirs, so that an admin who copies it must still read it before publishing."""
+    builders = unread_authors(tx, original, number)
+    saved = store_revision(tx, principal, copy, notes)
+    if saved.changed and builders:
+        this = update(tables.revisions).filter_by(tool_id=saved.id, number=saved.revision)
+        tx.execute(this.values(copied_author_id=builders[0].id))
+    return saved
 
 
 @operation(Permission.BUILD, writes=True, harmless=True)

@@ -12,12 +12,12 @@ from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.catalog import drafts
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.definition import parse_definition, publish_blockers, to_definition
-from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.report import Review, Touch
 from sealrun_server.operations.base import Caller, Input, Name, Note, RevisionNumber, operation, require
 from sealrun_server.operations.catalog import governing, publishing
 from sealrun_server.operations.catalog.authoring import store_revision
 from sealrun_server.operations.catalog.browsing import REVIEW_PAGE
+from sealrun_server.operations.catalog.reviewing import reviews_of
 from sealrun_server.operations.catalog.tools import summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.store.transaction import Record, Transaction, chunks
@@ -160,7 +160,7 @@ async def _each(rows: Sequence[Row], act: Callable[[Row], Awaitable[int | None]]
 
 async def _examined(caller: Caller, rows: Sequence[Seen]) -> dict[str, tuple[Revision, Review]]:
     revisions = await _load(caller, rows)
-    reviews = await asyncio.to_thread(examine, list(revisions.values()))
+    reviews = await reviews_of(caller.service.database, list(revisions.values()))
     return dict(zip(revisions, zip(revisions.values(), reviews, strict=True), strict=True))
 
 

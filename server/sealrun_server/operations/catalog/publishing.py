@@ -1,6 +1,5 @@
 """Reviewing, testing and publishing a revision."""
 
-import asyncio
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,10 @@ from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import load_revision, outline
 from sealrun_server.catalog.definition import parse_definition, publish_blockers
 from sealrun_server.catalog.flows.pinning import flows_using, pinned
-from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.report import Review, Touch
 from sealrun_server.connectors.register import connector_blockers
 from sealrun_server.operations.base import Caller, Input, Name, Note, RevisionNumber, operation
+from sealrun_server.operations.catalog.reviewing import reviews_of, unread_authors
 from sealrun_server.operations.catalog.tools import flow_advice, summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.operations.runs import AnyResult, follow_run
@@ -198,9 +197,8 @@ def content_blockers(tx: Transaction, revision: Revision, review: Review, reason
 
 
 async def _examined(caller: Caller, wanted: Trial) -> tuple[_Candidate, Review]:
-    """Parsers may start a process, so they run outside any transaction."""
     candidate = await _candidate(caller, wanted)
-    [review] = await asyncio.to_thread(examine, [candidate.revision])
+    [review] = await reviews_of(caller.service.database, [candidate.revision])
     return candidate, review
 
 
@@ -313,8 +311,8 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         )
     waits = _why_it_would_wait(tx, principal, tool, revision, review)
     auto_ends = _has_auto(tx, tool) and _why_auto_ends(tx, principal, tool, revision)
-    authors = acceptance.authors_since_acceptance(tx, tool) if principal.holds(PersonRole.ADMIN) else []
-    builders = [each.name for each in authors if PersonRole.ADMIN not in each.roles]
+    authors = unread_authors(tx, tool, tool.latest) if principal.holds(PersonRole.ADMIN) else []
+    builders = [each.name for each in authors]
     warnings = _loosenings(tx, tool, revision, keeps_auto=bool(builders) and not auto_ends)
     effects = [
         _would_accept(tool, builders) if builders else None,
