@@ -5,7 +5,7 @@
 CONDA_PROGRAMS=/opt/sealrun-ci
 
 install_programs() {
-    from_debian faketime zsh
+    from_debian faketime lsof zsh
     from_debian wine wine64 binutils-mingw-w64-x86-64 wixl msitools
     from_debian git postgresql chromium
     # Not bin/pwsh, a wrapper that fails when it is reached through a link.

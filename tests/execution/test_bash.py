@@ -7,7 +7,7 @@ from sealrun_agent.execution.executor import Executor
 from sealrun_shared import limits
 from sealrun_shared.errors import Refused
 from sealrun_shared.tool import Parameter, ValueType
-from tests.execution.helpers import run
+from tests.execution.helpers import UNIX_SHELLS, run
 
 pytestmark = pytest.mark.posix
 
@@ -67,6 +67,20 @@ async def test_source_saved_on_windows_runs(executor):
     assert (outcome.stdout, outcome.stderr) == (b"fine\ndone", b"")
 
 
+@pytest.mark.parametrize(("line", "cause"), [("zsh", "Set 'shell' to zsh"), ("bash -l", "'-l'")])
+async def test_a_first_line_that_cannot_be_honoured_is_refused(executor, tmp_path, line, cause):
+    with pytest.raises(Refused, match=cause):
+        await run(executor, f"#!/bin/{line}\ntouch {tmp_path}/ran")
+    assert not (tmp_path / "ran").exists()
+
+
+@UNIX_SHELLS
+async def test_tracing_shows_the_script_and_not_its_values(executor, shell):
+    outcome = await run(executor, f"#!/bin/{shell} -x\necho traced", {"word": "needle"}, shell=shell)
+    [traced] = outcome.stderr.splitlines()
+    assert traced.endswith(b" echo traced")
+
+
 async def test_the_largest_source_and_arguments_fit(executor):
     source = "# padding\n" * (limits.SOURCE_BYTES // 10 - 10) + 'echo "${#text} ${#items[@]}"'
     outcome = await run(executor, source, {"text": "é" * 30_000, "items": [7] * 2000})
@@ -76,7 +90,7 @@ async def test_the_largest_source_and_arguments_fit(executor):
 async def test_the_script_starts_clean(executor, monkeypatch):
     monkeypatch.setenv("AGENT_ONLY", "1")
     outcome = await run(executor, "cat; compgen -A function | grep -v json; env | cut -d= -f1", {"word": "x"})
-    expected = {"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SCRIPT_RUN_MARK", "SHLVL", "USER"}
+    expected = {"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SCRIPT_RUN_MARK", "SHLVL", "TERM", "USER"}
     optional = {"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "_"}
     assert set(outcome.stdout.decode().split()) - optional == expected
 

@@ -65,6 +65,11 @@ async def test_output_shapes(executor, source, stdout):
     assert outcome.stdout.decode().replace("\r\n", "\n") == stdout
 
 
+async def test_out_string_keeps_a_wide_table_whole(executor):
+    source = "[pscustomobject]@{ Path = 'x' * 300; Owner = 'last' } | Format-Table -AutoSize | Out-String"
+    assert f"{'x' * 300} last" in (await pwsh(executor, source)).stdout.decode()
+
+
 async def test_awkward_objects_become_json(executor):
     source = """
         Set-StrictMode -Version Latest; $ErrorActionPreference = 'Stop'

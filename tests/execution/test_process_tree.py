@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import subprocess
 import sys
 
@@ -125,6 +126,25 @@ async def test_an_idle_host_exits(executor, state_dir, monkeypatch):
     await run(executor, "true")
     host = await waiting_host(state_dir)
     await eventually(lambda: not is_running(host))
+    await eventually(lambda: not watchdogs(state_dir))
+
+
+def watchdogs(state_dir):
+    everyone = psutil.process_iter(["environ"])
+    return [
+        each for each in everyone if (each.info["environ"] or {}).get("RECORDS") == str(state_dir / "shells")
+    ]
+
+
+@pytest.mark.parametrize("ending", ["sleep 100", "while echo; do sleep 0.02; done"], ids=["lives", "dies"])
+async def test_a_script_ends_at_its_timeout_although_the_agent_was_killed(state_dir, tmp_path, ending):
+    pids = tmp_path / "pids"
+    source = f"pids={pids} python={sys.executable}{ESCAPES}echo $$ >>$pids; kill -9 $PPID; {ending}"
+    agent = await agent_process.start(state_dir=state_dir, source=source, role=OWN_ROLE, timeout=2)
+    assert await agent.wait() == -signal.SIGKILL
+    await eventually(lambda: len(pids_in(pids)) == 4)
+    await eventually(lambda: not any(map(is_running, pids_in(pids))))
+    await eventually(lambda: not watchdogs(state_dir))
 
 
 @pytest.mark.parametrize("ending", ["sleep 100", "while echo; do sleep 0.02; done"], ids=["lives", "dies"])

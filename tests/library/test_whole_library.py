@@ -30,7 +30,7 @@ NOT_ON_MACOS = {
     "GNU": r"\bsed (-\w+ )*-r|\bdate (-\w+ )*-d|\bstat (-\w+ )*-c|\bgrep (-\w+ )*-\w*P|(^|[|(;] *)(timeout|tac|nproc) "
     r"| -printf |\b(sed|grep|sort|head|tail|date|stat|du|df|cut|ps|xargs|find) --[a-z]|\b(gensub|strftime|asort)\(",
 }
-# Windows defines these in CDXML modules, which never see a script's $ErrorActionPreference.
+# Windows defines these in CDXML modules, which do not see a script's $ErrorActionPreference on a 0.1.0 device.
 CDXML_CALL = (
     r"\b[A-Z]\w+-(?:Net[A-Z]|DnsClient|Vpn|Scheduled|Volume|Disk|Partition|Print|Mp[A-Z]|Smb|Pnp)\w*[^|\n]*"
 )

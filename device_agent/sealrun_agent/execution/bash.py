@@ -8,13 +8,16 @@ from typing import Any
 import msgspec
 
 from sealrun_agent.execution.host import Host, join_fields
-from sealrun_shared.errors import Refused
+from sealrun_shared.errors import Invalid, Refused
+from sealrun_shared.shebang import shell_options
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Revision, ValueType
 
 _LAUNCHER = resources.files(__package__).joinpath("launcher.sh").read_text("ascii").encode()
 # Functions defined under `emulate` keep zsh's default options, whichever ones the script sets.
 _ZSHENV = b"""emulate -R zsh -c 'source "$ZDOTDIR/launcher.sh"'\nunset ZDOTDIR\n"""
+# Last of all, so that the #! line's options act on the script alone: -x would show the launcher's values.
+_SET_OPTIONS = b'eval "unset -v _options${_options:+; set$_options}"\n'
 # The system's zshenv always runs. If it moved ZDOTDIR, a user's file would run in place of the launcher.
 # The failure waits for a request, so that it is always reported as that run's.
 _ZSH_START = """[[ $ZDOTDIR == "${1:h}" ]] && exec "$0" "$1"
@@ -26,9 +29,10 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 class BashHost(Host):
     script_name = "script.sh"
+    has_loggers = True
 
     def _prepare(self, program: str, ahead: bool) -> tuple[list[str], dict[str, str]]:
-        launcher = self._workspace.write(self.account, "launcher.sh", _LAUNCHER)
+        launcher = self._workspace.write(self.account, "launcher.sh", _LAUNCHER + _SET_OPTIONS)
         # Bash expands BASH_ENV once, so the path goes through a second variable to stay as it is.
         environment = {"BASH_ENV": "$_LAUNCHER", "_LAUNCHER": launcher}
         return [program, str(self._workspace.folder / self.script_name)], environment
@@ -38,7 +42,10 @@ class BashHost(Host):
         self.ready.set_result(None)
 
     def _encode(self, revision: Revision, values: Mapping[str, Any]) -> tuple[bytes, bytes]:
-        fields = []
+        try:
+            fields = [field for name in shell_options(revision.script) for field in ("option", name)]
+        except Invalid as error:
+            raise Refused(f"{error.message} Then publish the tool again.") from error
         positions = {}
         for parameter in revision.parameters:
             # The shell would evaluate a subscript in a name.
@@ -66,7 +73,7 @@ class ZshHost(BashHost):
         folder = self._workspace.folder
         self._workspace.write(self.account, "launcher.sh", _LAUNCHER)
         # Read in place of ~/.zshenv, the only file of the user's that zsh would run before a script.
-        self._workspace.write(self.account, ".zshenv", _ZSHENV)
+        self._workspace.write(self.account, ".zshenv", _ZSHENV + _SET_OPTIONS)
         command = [program, "-f", "-c", _ZSH_START, program, str(folder / self.script_name)]
         return command, {"ZDOTDIR": str(folder)}
 

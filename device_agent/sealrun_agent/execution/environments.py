@@ -102,7 +102,7 @@ class Environments:
         uv = await asyncio.to_thread(Installer, asyncio.get_running_loop(), self._workspaces, python, staging)
         try:
             uv.listen()
-            uv.send(pins)
+            uv.send(pins, self._workspaces.system.uptime() + deadline - time.monotonic())
             await _wait(uv.ended, stop, deadline)
         finally:
             await uv.end_tree()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from sealrun_agent.execution.bash import BashHost, ZshHost
 from sealrun_agent.execution.host import Host, Status
+from sealrun_agent.execution.late_output import Rest, wait_for_loggers
 from sealrun_agent.execution.output import return_large_blocks_when_freed, secret_spellings
 from sealrun_agent.execution.powershell import PowerShellHost
 from sealrun_agent.execution.python import PythonHost
@@ -43,6 +44,10 @@ _HOSTS: dict[Shell, type[Host]] = {
 _TOO_LATE = (
     "The order expired before its script could start, so nothing ran. "
     "The device was asleep or very busy. Ask again."
+)
+_STILL_OPEN = (
+    "A program that the script left running still held its output, so whatever that printed later is missing. "
+    "Start such a program with its output redirected, as in: program >/dev/null 2>&1 &"
 )
 
 T = TypeVar("T")
@@ -103,6 +108,7 @@ class Executor:
         while self._tasks:
             await asyncio.wait(self._tasks)
         self._workspaces.tidy()
+        self._workspaces.rest()
 
     def shells(self) -> frozenset[Shell]:
         return frozenset(shell for shell in Shell if self._system.find_shell(shell))
@@ -175,7 +181,7 @@ class Executor:
         )
         if isinstance(host, PythonHost):
             host.packages = packages
-        status = None
+        status, rest = None, Rest.ARRIVED
         try:
             host.listen()
             await _first_of(host.ready, host.ended, stop, timeout=limits.ORDER_SECONDS)
@@ -188,21 +194,24 @@ class Executor:
             started = time.perf_counter()
             try:
                 request = host.load(revision, values)
+                now = self._system.uptime()
+                if start_by is not None and now > start_by:
+                    raise Refused(_TOO_LATE)
+                deadline = now + script.timeout
+                host.send(request, deadline)
             except OSError as error:
                 raise _cannot_start(script.shell, account, error) from error
-            now = self._system.uptime()
-            if start_by is not None and now > start_by:
-                raise Refused(_TOO_LATE)
-            host.send(request)
-            await self._wait_until(now + script.timeout, host.ended, stop)
+            await self._wait_until(deadline, host.ended, stop)
             duration_ms = round((time.perf_counter() - started) * 1000)
             status = host.ended.result() if host.ended.done() else None
             ending, message = _judge(script, status, stop)
+            if status:
+                host.let_go()
+                if host.has_loggers:
+                    rest = await wait_for_loggers(host, self._system, deadline, stop)
         finally:
             try:
-                if status:
-                    host.let_go()
-                else:
+                if not status:
                     await host.end_tree()
             finally:
                 host.stop_listening()
@@ -211,10 +220,15 @@ class Executor:
 
         hidden = secret_values(revision.parameters, values).values()
         if hidden or len(host.stdout) + len(host.stderr) > _RENDERED_INLINE:
-            streams = await asyncio.to_thread(lambda: host.render(secret_spellings(hidden)))
+            stdout, stderr, is_cut = await asyncio.to_thread(lambda: host.render(secret_spellings(hidden)))
         else:
-            streams = host.render(())
-        return Outcome(ending, status.exit_code if status else None, *streams, duration_ms, message)
+            stdout, stderr, is_cut = host.render(())
+        if rest is not Rest.ARRIVED:
+            message = f"{message} {_STILL_OPEN}" if message else _STILL_OPEN
+        exit_code = status.exit_code if status else None
+        return Outcome(
+            ending, exit_code, stdout, stderr, is_cut or rest is Rest.CUT_OFF, duration_ms, message
+        )
 
     async def _policy_refusal(self, shell: Shell, failed: Host, stop: asyncio.Future[Any]) -> Refused | None:
         """Why a PowerShell host ended before it was ready, if a policy is the cause."""
@@ -299,7 +313,11 @@ class Executor:
         spare = self._spares.pop(shell)
         spare.expiry.cancel()
         spare.wanted.cancel()
-        self._keep(_discard(spare))
+        self._keep(self._retire(spare))
+
+    async def _retire(self, spare: _Spare) -> None:
+        await _discard(spare)
+        await asyncio.to_thread(self._workspaces.rest)
 
     async def _close_soon(self, host: Host) -> None:
         await asyncio.sleep(_SETTLE_SECONDS)

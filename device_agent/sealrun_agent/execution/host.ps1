@@ -156,18 +156,33 @@ class SealrunHost {
     static [Text.Encoding] $Utf8 = [Text.UTF8Encoding]::new($false)
     static [IO.Stream] $Stdout = [Console]::OpenStandardOutput()
     static [IO.Stream] $Stderr = [Console]::OpenStandardError()
+    static [bool] $PadsTables = $global:PSVersionTable.PSVersion.Major -lt 6
     static [string] $Signal
     static [string] $ScriptPath
     static [object] $Values
     static [object[]] $Positional
     static [object] $Formatter
     static [object] $ExitCode
+    static [bool] $OwnScope
     static [bool] $Failed
+    static [bool] $MayTranscribe
+    static [bool] $MayRemoveVariables
+    static [bool] $HasCalledCommand
     static [powershell] $Pipeline
 
     static [void] WriteLine([IO.Stream] $stream, [string] $line) {
         $bytes = [SealrunHost]::Utf8.GetBytes($line + "`n")
         $stream.Write($bytes, 0, $bytes.Length)
+    }
+
+    static [void] Print([IO.Stream] $stream, [string] $line) {
+        [SealrunHost]::WriteLine($stream, $line)
+        if ([SealrunHost]::MayTranscribe) { [SealrunHost]::Transcribe($line) }
+    }
+
+    # A transcript takes what the real Out-Default shows, which with this switch goes nowhere else.
+    static [void] Transcribe([object] $item) {
+        $null = Microsoft.PowerShell.Core\Out-Default -InputObject $item -Transcript
     }
 
     # PowerShell's own rendering wraps lines, which would split a secret and so keep it from being masked.
@@ -186,24 +201,27 @@ class SealrunHost {
         if ($null -eq $item) { return }
         $out = [SealrunHost]::Stdout
         if ($item -is [string]) {
-            [SealrunHost]::WriteLine($out, $item)
+            # Windows PowerShell pads a table's lines to the full width that Out-String was given.
+            if ([SealrunHost]::PadsTables) { $item = $item -replace '(?m)(?<! ) {256,}(?=\r?$)' }
+            [SealrunHost]::Print($out, $item)
         } elseif ($item -is [Management.Automation.ErrorRecord]) {
             # A program's standard error arrives here only if the script merged it into its output.
-            if ($item.FullyQualifiedErrorId -like 'NativeCommandError*') { [SealrunHost]::WriteLine($out, "$item") }
+            if ($item.FullyQualifiedErrorId -like 'NativeCommandError*') { [SealrunHost]::Print($out, "$item") }
             else { [SealrunHost]::WriteError($item) }
         } elseif ($item -is [Management.Automation.InformationalRecord]) {
             $label = $item.GetType().Name.Replace('Record', ': ').ToUpperInvariant()
-            [SealrunHost]::WriteLine([SealrunHost]::Stderr, $label + $item.Message)
+            [SealrunHost]::Print([SealrunHost]::Stderr, $label + $item.Message)
         } elseif ($item -is [Management.Automation.InformationRecord]) {
             [SealrunHost]::WriteLine($out, "$item")
         } elseif ([SealrunJson]::TypeOf($item).Namespace -eq 'Microsoft.PowerShell.Commands.Internal.Format') {
             [SealrunHost]::EmitFormatted($item)
         } elseif ($null -ne ($text = [SealrunJson]::Scalar($item))) {
-            [SealrunHost]::WriteLine($out, $text)
+            [SealrunHost]::Print($out, $text)
         } else {
             $json = [SealrunJson]::new()
             $json.Write($item, $false)
             [SealrunHost]::WriteLine($out, [SealrunHost]::Signal + ':object:' + $json.Builder.ToString())
+            if ([SealrunHost]::MayTranscribe) { [SealrunHost]::Transcribe($item) }
         }
     }
 
@@ -214,11 +232,11 @@ class SealrunHost {
             [SealrunHost]::Formatter.Begin($true)
         }
         foreach ($line in [SealrunHost]::Formatter.Process($record)) {
-            [SealrunHost]::WriteLine([SealrunHost]::Stdout, $line.TrimEnd())
+            [SealrunHost]::Print([SealrunHost]::Stdout, $line.TrimEnd())
         }
     }
 
-    static [bool] Prepare([string] $path, [string] $request) {
+    static [bool] Prepare([string] $path, [string] $request, [bool] $ownScope) {
         $reader = [SealrunRequest]::new()
         $reader.Fields = $request.Split([char]0)
         # A request that stops short means that the device agent has gone, and then nothing may run.
@@ -230,23 +248,64 @@ class SealrunHost {
         [SealrunHost]::ScriptPath = $path
         [SealrunHost]::ExitCode = 0
         [SealrunHost]::Failed = $false
+        [SealrunHost]::OwnScope = $ownScope
         [SealrunHost]::EnterHome()
         $global:LASTEXITCODE = $null
         $global:Error.Clear()
         # A pipeline of its own, because inside a plain `try` an unknown command would abort the script.
         [SealrunHost]::Pipeline = [powershell]::Create([Management.Automation.RunspaceMode]::CurrentRunspace)
-        [SealrunHost]::Pipeline.AddScript('$_values = [SealrunHost]::BoundValues()
-            $_positional = [SealrunHost]::Positional
-            & ([SealrunHost]::ScriptPath) @_values @_positional 2>&1 3>&1 4>&1 5>&1 | Out-Default
-            if (-not $?) { [SealrunHost]::TakeExitCode() }', $true)
         return $true
     }
 
-    # $? is false after `exit` with a code, but also after $PSCmdlet.WriteError.
-    static [void] TakeExitCode() {
-        if (-not [object]::ReferenceEquals($global:LASTEXITCODE, [SealrunCodeWatch]::SetInsideScript)) {
-            [SealrunHost]::ExitCode = $global:LASTEXITCODE
+    # The same command as `-File` makes. Under `.` a script would take itself for a library and not start.
+    static [powershell] WithScript() {
+        # Either of these would slow every script, so only those that may need them get them.
+        $source = [IO.File]::ReadAllText([SealrunHost]::ScriptPath).ToLowerInvariant()
+        [SealrunHost]::MayTranscribe = $source.Contains('transcript')
+        [SealrunHost]::MayRemoveVariables =
+            $source.Contains('remove-variable') -or $source.Contains('rv ') -or $source.Contains('variable:')
+        $call = [SealrunHost]::Pipeline.AddCommand([SealrunHost]::ScriptPath, [SealrunHost]::OwnScope)
+        foreach ($entry in [SealrunHost]::BoundValues().psbase.GetEnumerator()) {
+            $call.AddParameter($entry.Key, $entry.Value)
         }
+        foreach ($value in [SealrunHost]::Positional) { $call.AddArgument($value) }
+        foreach ($stream in 'Error', 'Warning', 'Verbose', 'Debug') {
+            $call.Commands.Commands[0].MergeMyResults($stream, 'Output')
+        }
+        [SealrunHost]::HasCalledCommand = $false
+        $global:ExecutionContext.InvokeCommand.PostCommandLookupAction = {
+            function script.ps1 {}
+            [SealrunHost]::BeforeCommand($args[0])
+        }
+        return $call.AddCommand('Out-Default', $true)
+    }
+
+    static [void] BeforeCommand([string] $name) {
+        if ($name -eq [SealrunHost]::ScriptPath -or $name -eq 'Out-Default') { return }
+        if ([SealrunHost]::MayRemoveVariables) { [SealrunHost]::KeepVariables() }
+        else { $global:ExecutionContext.InvokeCommand.PostCommandLookupAction = $null }
+        if ([SealrunHost]::HasCalledCommand) { return }
+        [SealrunHost]::HasCalledCommand = $true
+        # PowerShell keeps a nested pipeline out of every transcript until a command of the same name has ended.
+        [powershell]::Create([Management.Automation.RunspaceMode]::CurrentRunspace).AddCommand('script.ps1').Invoke()
+    }
+
+    # Many scripts begin with `Remove-Variable *`, which takes these too.
+    static [void] KeepVariables() {
+        $variables = $global:ExecutionContext.SessionState.PSVariable
+        $code = $variables.Get('global:LASTEXITCODE')
+        if ($null -ne $code -and $code.Attributes.Count) { return }
+        if ($null -eq $code) { $global:LASTEXITCODE = $null }
+        $variables.Get('global:LASTEXITCODE').Attributes.Add([SealrunCodeWatch]::new())
+        if ($null -eq $variables.GetValue('global:PSDefaultParameterValues')) { $global:PSDefaultParameterValues = @{} }
+        # With no window to measure, Out-String would cut tables and drop their last columns.
+        $global:PSDefaultParameterValues['Out-String:Width'] = 4096
+    }
+
+    # A pipeline has had errors after `exit` with a code, but also after Write-Error.
+    static [void] TakeExitCode() {
+        $code = $global:ExecutionContext.SessionState.PSVariable.GetValue('global:LASTEXITCODE')
+        if (-not [object]::ReferenceEquals($code, [SealrunCodeWatch]::SetInsideScript)) { [SealrunHost]::ExitCode = $code }
     }
 
     # PowerShell would put a value that param() does not name into $args, and leave the variable empty.
@@ -314,6 +373,7 @@ class SealrunHost {
             [SealrunHost]::Failed = $true
             [SealrunHost]::WriteError($record)
         }
+        if ([SealrunHost]::Pipeline.HadErrors) { [SealrunHost]::TakeExitCode() }
         $ending = ':error:1'
         if (-not [SealrunHost]::Failed) { $ending = ':exit:' + [int][SealrunHost]::ExitCode }
         [SealrunHost]::WriteLine([SealrunHost]::Stdout, [SealrunHost]::Signal + $ending)
@@ -324,15 +384,8 @@ class SealrunHost {
 # would read their output itself, and wait for whatever they leave running.
 function Out-Default { process { [SealrunHost]::Emit($_) } }
 
-# A script would see every variable of its callers, so this one has none.
-function Invoke-SealrunScript {
-    try { $null = [SealrunHost]::Pipeline.Invoke() } catch { [SealrunHost]::Fail($_) }
-    [SealrunHost]::Report()
-}
-
 $global:ProgressPreference = 'SilentlyContinue'
-$global:LASTEXITCODE = $null
-$ExecutionContext.SessionState.PSVariable.Get('LASTEXITCODE').Attributes.Add([SealrunCodeWatch]::new())
+[SealrunHost]::KeepVariables()
 $global:OutputEncoding = [SealrunHost]::Utf8
 try { [Console]::OutputEncoding = [SealrunHost]::Utf8 } catch {
     # Without a console there is no code page to set.
@@ -340,9 +393,12 @@ try { [Console]::OutputEncoding = [SealrunHost]::Utf8 } catch {
 # The device agent removes warm-up.ps1 as soon as a run waits for this host.
 if ([IO.File]::Exists([IO.Path]::Combine($PSScriptRoot, 'warm-up.ps1'))) {
     $null = [SealrunHost]::Prepare([IO.Path]::Combine($PSScriptRoot, 'warm-up.ps1'),
-        'token|5|Text|sx|Count|i1|Flag|t|Ratio|d0|Items|a1|sx|a0|run|'.Replace('|', "`0"))
-    Invoke-SealrunScript
+        'token|5|Text|sx|Count|i1|Flag|t|Ratio|d0|Items|a1|sx|a0|run|'.Replace('|', "`0"), $true)
+    try { $null = [SealrunHost]::WithScript().Invoke() } catch { [SealrunHost]::Fail($_) }
+    [SealrunHost]::Report()
 }
-if ([SealrunHost]::Prepare([IO.Path]::Combine($PSScriptRoot, 'script.ps1'), [SealrunHost]::AwaitRequest())) {
-    Invoke-SealrunScript
+# The script shares the scope that invokes it, which must be the global one: this cannot move into a function.
+if ([SealrunHost]::Prepare([IO.Path]::Combine($PSScriptRoot, 'script.ps1'), [SealrunHost]::AwaitRequest(), $false)) {
+    try { $null = [SealrunHost]::WithScript().Invoke() } catch { [SealrunHost]::Fail($_) }
+    [SealrunHost]::Report()
 }

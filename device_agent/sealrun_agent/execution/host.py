@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from sealrun_agent.execution.output import Output
 from sealrun_agent.execution.workspace import Workspaces
-from sealrun_agent.systems.base import Account, Pipe
+from sealrun_agent.systems.base import Account, Leftover, Pipe
 from sealrun_shared import limits
 from sealrun_shared.errors import Refused
 from sealrun_shared.tool import Revision
@@ -33,6 +33,8 @@ class Host(ABC):
     """The constructor blocks and belongs in a thread. All else is for the event loop."""
 
     script_name: ClassVar[str]
+    # Whether a script can send its own output through another program.
+    has_loggers: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -46,6 +48,10 @@ class Host(ABC):
         self.stdout, self.stderr = Output(), Output()
         self.ready: asyncio.Future[None] = loop.create_future()
         self.ended: asyncio.Future[Status] = loop.create_future()
+        # Set once no process can write to either stream.
+        self.output_closed: asyncio.Future[None] = loop.create_future()
+        self.chunks_read = 0
+        self._open_streams = 2
         self._exited: asyncio.Future[None] = loop.create_future()
         self._sending: asyncio.Future[None] | None = None
         self._loop = loop
@@ -106,7 +112,9 @@ class Host(ABC):
         self._workspace.write(self.account, self.script_name, source)
         return request
 
-    def send(self, request: bytes) -> None:
+    def send(self, request: bytes, deadline: float) -> None:
+        """Start the script. The deadline is saved first, for the watchdog."""
+        self._workspace.save_deadline(deadline)
         if len(request) <= _PIPE_ROOM:
             self._close_stdin(request)
         else:
@@ -119,6 +127,9 @@ class Host(ABC):
 
     def let_go(self) -> None:
         self._workspace.mark_finished()
+
+    def left_behind(self) -> list[Leftover]:
+        return self._workspaces.system.left_behind(self._child.trace)
 
     async def end_tree(self) -> None:
         await asyncio.to_thread(self._workspaces.system.end_tree, self._child.trace)
@@ -141,7 +152,11 @@ class Host(ABC):
             chunk = pipe.read()
             if chunk is None:
                 pipe.unwatch()
+                self._open_streams -= 1
+                if self._open_streams == 0:
+                    self.output_closed.set_result(None)
             elif chunk:
+                self.chunks_read += 1
                 sink(chunk)
 
         pipe.watch(read)

@@ -4,6 +4,7 @@
 
 unset BASH_ENV _LAUNCHER
 LC_ALL=C
+_options=''
 
 # A request that stops short means that the device agent has gone, and then nothing may run.
 _read() { IFS= read -r -d '' "$1" || exit 125; }
@@ -30,6 +31,11 @@ while _read _kind; do
     position)
         _read _value
         set -- "$@" "$_value"
+        ;;
+    option)
+        # One of a few fixed names. The line that the device agent adds after this file turns them on.
+        _read _value
+        _options="$_options -o $_value"
         ;;
     run) break ;;
     *) exit 125 ;;

@@ -13,8 +13,10 @@ CUT_MARKER = b"\n[... output left out ...]\n"
 _MASK = MASK.encode()
 _M_MMAP_THRESHOLD = -3
 
-# Control sequences (colours, cursor), titles and links, and the character-set reset that tput sends.
-_TERMINAL_CODE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
+# Control sequences (colours, cursor), titles and links, and the short codes that tput sends.
+_TERMINAL_CODE = re.compile(
+    rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[78=>Mc])"
+)
 
 
 class Output:

@@ -7,12 +7,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
+from sealrun_agent.execution.records import FINISHED, RUNNING, add_to_record, read_record
+from sealrun_agent.execution.watchdog import Watchdog
 from sealrun_agent.systems.base import Account, Child, System, Trace
-
-_RUNNING = ".running"
-_FINISHED = ".finished"
 
 
 class Workspaces:
@@ -24,35 +21,46 @@ class Workspaces:
         self.scripts = system.scripts_folder(self.records)
         # Those in which a program that a script left behind still lives.
         self._occupied: list[Workspace] = []
+        self._in_use: set[Workspace] = set()
+        self._watchdog = Watchdog(self.records)
         self._lock = threading.Lock()
 
     def recover(self) -> None:
         self.records.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.records.mkdir(mode=0o700, exist_ok=True)
-        for record in [*self.records.glob(f"*{_RUNNING}"), *self.records.glob(f"*{_FINISHED}")]:
+        for record in [*self.records.glob(f"*{RUNNING}"), *self.records.glob(f"*{FINISHED}")]:
             workspace = Workspace(self, record)
-            # A record is complete before its shell is given a script.
-            with suppress(msgspec.DecodeError):
-                workspace.trace = msgspec.json.decode(record.read_bytes(), type=Trace)
-            if workspace.trace and record.suffix == _RUNNING:
+            if saved := read_record(record):
+                workspace.trace = saved.trace
+            if workspace.trace and record.suffix == RUNNING:
                 self.system.end_tree(workspace.trace)
             self.remove(workspace)
 
     def create(self) -> "Workspace":
-        workspace = Workspace(self, self.records / f"{secrets.token_hex(12)}{_RUNNING}")
+        workspace = Workspace(self, self.records / f"{secrets.token_hex(12)}{RUNNING}")
         workspace.record.touch(mode=0o600, exist_ok=False)
         try:
             self.system.create_run_folder(workspace.folder)
+            with self._lock:
+                self._watchdog.post()
+                self._in_use.add(workspace)
         except OSError:
-            workspace.record.unlink()
+            self.remove(workspace)
             raise
         return workspace
 
     def remove(self, workspace: "Workspace") -> None:
         shutil.rmtree(workspace.folder, ignore_errors=True)
         with self._lock:
+            self._in_use.discard(workspace)
             self._occupied.append(workspace)
         self.tidy()
+
+    def rest(self) -> None:
+        """An idle device agent keeps no process besides its own."""
+        with self._lock:
+            if not self._in_use:
+                self._watchdog.dismiss()
 
     def tidy(self) -> None:
         with self._lock:
@@ -76,14 +84,16 @@ class Workspace:
         return child
 
     def save_trace(self) -> None:
-        # Appending, because ext4 flushes a file to disk after it is truncated and rewritten.
-        with self.record.open("ab") as file:
-            file.write(msgspec.json.encode(self.trace))
+        assert self.trace
+        add_to_record(self.record, self.trace)
+
+    def save_deadline(self, deadline: float) -> None:
+        add_to_record(self.record, deadline)
 
     def mark_finished(self) -> None:
         """The script ended by itself: from here on, nobody ends what it left behind."""
         try:
-            self.record = self.record.rename(self.record.with_suffix(_FINISHED))
+            self.record = self.record.rename(self.record.with_suffix(FINISHED))
         except OSError:
             with suppress(OSError):
                 self.record.unlink()

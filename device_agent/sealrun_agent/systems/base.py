@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
-from typing import IO, Protocol
+from typing import IO, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -43,6 +43,13 @@ class Trace(Struct, frozen=True):
     # Tells the process from a later one with the same pid.
     birth: str = ""
     cgroup: str | None = None
+
+
+class Leftover(NamedTuple):
+    """A process that is still there after its script has ended."""
+
+    reads_pipe: bool
+    is_busy: bool
 
 
 class Pipe(ABC):
@@ -180,6 +187,10 @@ class System(ABC):
     @abstractmethod
     def end_tree(self, trace: Trace) -> None:
         """End the shell and everything that it started."""
+
+    def left_behind(self, trace: Trace) -> list[Leftover]:
+        """What remains of the shell's own session."""
+        return []
 
     @abstractmethod
     def release(self, trace: Trace) -> bool:

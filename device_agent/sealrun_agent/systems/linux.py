@@ -7,7 +7,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,10 +37,19 @@ class ProcTable:
         if not fields:
             return None
         birth = f"{_boot_id()}/{int(fields[19])}"
-        return sweep.Process(pid, int(fields[1]), int(fields[3]), birth, is_zombie=fields[0] == b"Z")
+        is_zombie, is_busy = fields[0] == b"Z", fields[0] in (b"R", b"D")
+        return sweep.Process(pid, int(fields[1]), int(fields[3]), birth, is_zombie, is_busy)
 
     def has_mark(self, pid: int, mark: str) -> bool:
         return f"{sweep.MARK_VARIABLE}={mark}".encode() in _read(f"/proc/{pid}/environ").split(b"\0")
+
+    def pipe_readers(self, pids: Collection[int]) -> set[int]:
+        readers = set(pids)
+        for pid in pids:
+            with suppress(OSError):
+                if not stat.S_ISFIFO(Path(f"/proc/{pid}/fd/0").stat().st_mode):
+                    readers.remove(pid)
+        return readers
 
 
 class Linux(Posix):

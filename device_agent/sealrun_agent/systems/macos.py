@@ -3,10 +3,11 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import psutil
 
@@ -36,7 +37,8 @@ class PsutilTable:
                 is_zombie = process.status() == psutil.STATUS_ZOMBIE
                 # psutil hashes the pid and the kernel's start time. create_time() shifts when the clock is set.
                 birth = str(hash(process))
-                return sweep.Process(pid, process.ppid(), os.getsid(pid), birth, is_zombie)
+                # macOS calls every live process running, so none is known to be busy.
+                return sweep.Process(pid, process.ppid(), os.getsid(pid), birth, is_zombie, is_busy=False)
         except (psutil.Error, OSError):
             return None
 
@@ -45,6 +47,13 @@ class PsutilTable:
             return psutil.Process(pid).environ().get(sweep.MARK_VARIABLE) == mark
         except (psutil.Error, OSError):
             return False
+
+    def pipe_readers(self, pids: Collection[int]) -> set[int]:
+        # psutil lists no pipes. lsof fails when one of the processes has gone, but still lists the others.
+        command = [shutil.which("lsof", path=_PATH) or "lsof", "-nPw", "-Fpt", "-a", "-d0"]
+        listing = _ask([*command, "-p", ",".join(map(str, pids))], check=False) or ""
+        inputs = re.findall(r"^p(\d+)\n(?:f.*\n)?t(.*)", listing, re.MULTILINE)
+        return set(pids) - {int(pid) for pid, kind in inputs if kind in ("CHR", "REG")}
 
 
 class MacOS(Posix):
@@ -107,10 +116,10 @@ def command_as_user(command: Sequence[str], environment: Mapping[str, str], uid:
     ]
 
 
-def _ask(command: Sequence[str], request: str = "") -> str | None:
+def _ask(command: Sequence[str], request: str = "", check: bool = True) -> str | None:
     try:
         return subprocess.run(
-            command, input=request, capture_output=True, errors="replace", timeout=10, check=True
+            command, input=request, capture_output=True, errors="replace", timeout=10, check=check
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return None

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sealrun_agent.systems import sweep
-from sealrun_agent.systems.base import Account, Child, Ids, Pipe, System, Trace
+from sealrun_agent.systems.base import Account, Child, Ids, Leftover, Pipe, System, Trace
 from sealrun_shared.errors import Refused
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Role, Shell
@@ -136,11 +136,24 @@ class Posix(System):
     def end_tree(self, trace: Trace) -> None:
         sweep.kill(self.table, sweep.freeze(self.table, trace))
 
+    def left_behind(self, trace: Trace) -> list[Leftover]:
+        everyone = filter(None, map(self.table.process, self.table.pids()))
+        left = [each for each in everyone if each.session == trace.pid and not each.is_zombie]
+        readers = self.table.pipe_readers([each.pid for each in left]) if left else ()
+        return [Leftover(each.pid in readers, each.is_busy) for each in left]
+
     def release(self, trace: Trace) -> bool:
         return True
 
     def _environment(self, name: str, home: str, uid: int) -> dict[str, str]:
-        return {"HOME": home, "USER": name, "LOGNAME": name, **self.environment_for(uid)}
+        # Without a terminal's name, tput and clear fail. The codes that they print are removed from the output.
+        return {
+            "HOME": home,
+            "USER": name,
+            "LOGNAME": name,
+            "TERM": "xterm-256color",
+            **self.environment_for(uid),
+        }
 
     def _spawn(
         self,

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -24,6 +24,7 @@ class Process(NamedTuple):
     session: int
     birth: str
     is_zombie: bool
+    is_busy: bool
 
 
 class ProcessTable(Protocol):
@@ -32,6 +33,9 @@ class ProcessTable(Protocol):
     def process(self, pid: int) -> Process | None: ...
 
     def has_mark(self, pid: int, mark: str) -> bool: ...
+
+    def pipe_readers(self, pids: Collection[int]) -> set[int]:
+        """Those whose standard input is a pipe, or cannot be seen. zsh's own `tee` closes it."""
 
 
 def freeze(table: ProcessTable, trace: Trace) -> list[Process]:
