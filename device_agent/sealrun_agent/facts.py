@@ -13,7 +13,7 @@ from sealrun_agent.local_limits import LimitsInForce
 from sealrun_agent.systems import system
 from sealrun_shared import __version__
 from sealrun_shared.messages import Facts
-from sealrun_shared.text import visible
+from sealrun_shared.text import cut, visible
 
 _FACT_CHARACTERS = 256
 
@@ -38,4 +38,4 @@ def _serial() -> str:
 
 
 def _fact(text: str) -> str:
-    return visible(text)[:_FACT_CHARACTERS]
+    return cut(visible(text), _FACT_CHARACTERS)

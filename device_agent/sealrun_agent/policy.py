@@ -63,7 +63,8 @@ def load_policy(folder: Path, names: Iterable[str]) -> Policy:
 
 @functools.lru_cache(maxsize=1)
 def parse_policy(content: bytes) -> Policy:
-    import tomllib
+    # Loaded on first use, to keep an idle device agent small.
+    from sealrun_shared.toml_text import parse_toml
 
     if len(content) > _MOST_BYTES:
         raise Invalid(f"It is over the limit of {_MOST_BYTES // limits.KIB} KiB. Shorten it.")
@@ -72,12 +73,9 @@ def parse_policy(content: bytes) -> Policy:
     if not text.strip():
         raise Invalid("It is empty, as after a save that failed. Write its settings again, or remove it.")
     try:
-        settings = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise Invalid(
-            f"It is not valid TOML: {quoted(error, 200)}. Write each setting on a line of its own, with plain "
-            'spaces and straight quotes, as in: max_risk = "low"'
-        ) from error
+        settings = parse_toml(text)
+    except Invalid as error:
+        raise Invalid(f"It is not valid TOML: {error.message}") from error
     for name in settings:
         if name not in (known := Policy.__struct_fields__):
             raise Invalid(

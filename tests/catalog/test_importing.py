@@ -79,7 +79,7 @@ def powershell(tmp_path_factory):
         "wide.ps1": FULL.replace("\n", "\r\n").encode("utf-16"),
         "marked.ps1": FULL.encode("utf-8-sig"),
         "signed.ps1": SIGNED,
-        "signed-wide.ps1": SIGNED.encode("utf-16-le"),
+        "signed-wide.ps1": SIGNED.removeprefix("\ufeff").encode("utf-16"),
         "sets.ps1": "param([Parameter(Mandatory, ParameterSetName='A')] $Id,"
         "[Parameter(ParameterSetName='B')] [int] $Top = 5)",
         "args.ps1": "[int]$days = $args[1]\nif ($args.Count) { $args[0] }\n1 | % { $args[5] }",
@@ -129,9 +129,9 @@ class TestPowerShell:
             == powershell["full.ps1"].definition
         )
 
-    def test_a_signed_script_keeps_its_bytes_or_is_refused(self, powershell):
+    def test_a_signed_script_keeps_the_text_that_its_signature_covers(self, powershell):
         assert powershell["signed.ps1"].definition["source"] == SIGNED
-        assert "UTF-16" in powershell["signed-wide.ps1"].problem
+        assert powershell["signed-wide.ps1"].definition["source"] == "\ufeff" + SIGNED.removeprefix("\ufeff")
 
     def test_newer_operators_choose_the_newer_shell(self, powershell):
         assert powershell["seven.ps1"].definition["shell"] == "pwsh"
@@ -219,6 +219,25 @@ def test_the_platform_needs_evidence(tmp_path):
         "macos",
         "linux",
     ]
+
+
+def test_a_platform_folder_counts_at_any_depth(tmp_path):
+    files = {"macOS/Attributes/Memory/Size/ram.sh": "uptime", "Ubuntu Servers/a/b/c/load.sh": "uptime"}
+    found = convert(tmp_path, files)
+    assert [found[name].definition["platform"] for name in ("ram.sh", "load.sh")] == ["macos", "linux"]
+    assert convert(tmp_path / "macOS/Attributes/Memory/Size", {})["ram.sh"].definition["platform"] == "macos"
+
+
+def test_a_home_folder_names_no_platform(tmp_path):
+    found = convert(tmp_path / "home/ubuntu/scripts", {"ram.sh": "uptime"})
+    assert "--platform" in found["ram.sh"].problem
+
+
+def test_a_summary_keeps_its_emoji_whole(tmp_path):
+    summary = "Help the \U0001f469\u200d\U0001f4bb with \u26a0\ufe0f alerts"
+    found = convert(tmp_path, {"linux/a.sh": f"#!/bin/bash -l\n# {summary}\nuptime"})["a.sh"]
+    assert found.definition["summary"] == summary
+    assert "'-l'" in found.advice["attention"][0]
 
 
 @needs.pwsh

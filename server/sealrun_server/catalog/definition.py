@@ -14,6 +14,7 @@ from sealrun_server.catalog.flows import checks, steps
 from sealrun_shared import limits, validity
 from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Invalid
+from sealrun_shared.shebang import shebang_of, shell_options
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import (
     Body,
@@ -135,7 +136,7 @@ def kind_of(definition: Any) -> str:
 
 def publish_blockers(revision: Revision) -> list[str]:
     """What a draft may lack and a published tool may not."""
-    blockers = []
+    blockers = shebang_blockers(revision)
     if isinstance(revision.body, Flow):
         blockers += checks.blockers(revision.body, revision.parameters)
     elif revision.risk is None:
@@ -151,6 +152,16 @@ def publish_blockers(revision: Revision) -> list[str]:
     if not revision.guidance.when_to_use:
         blockers.append("'when_to_use' is missing. Say which requests the tool is for.")
     return blockers
+
+
+def shebang_blockers(revision: Revision) -> list[str]:
+    """Not a fault of the definition, so that a stored tool with such a line can still be opened and corrected."""
+    try:
+        if isinstance(revision.body, Script):
+            shell_options(revision.body)
+    except Invalid as error:
+        return [error.message]
+    return []
 
 
 def _body(kind: str, values: Mapping[str, Any], problems: list[str]) -> Body:
@@ -169,8 +180,10 @@ def _script(values: Mapping[str, Any]) -> Script:
     """A field that was reported as faulty gets a stand-in, so that the rest can still be checked."""
     shell = values.get("shell")
     platform = values.get("platform", Platform.WINDOWS if shell is Shell.POWERSHELL else Platform.LINUX)
-    shell = shell or (Shell.POWERSHELL if platform is Platform.WINDOWS else Shell.BASH)
     source = values.get("source", "exit")
+    if not shell and (line := shebang_of(source)):
+        shell = line.shell
+    shell = shell or (Shell.POWERSHELL if platform is Platform.WINDOWS else Shell.BASH)
     # An Authenticode signature covers the line ends and the byte-order mark.
     if not shell.is_powershell or not has_authenticode(source):
         source = spelling.with_lf(source)

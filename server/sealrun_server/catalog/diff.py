@@ -25,7 +25,9 @@ class Block:
 
 def blocks(old: str, new: str) -> list[Block]:
     """Both texts in full, lined up, with invisible characters spelt out."""
-    before, after = (visible(text, keep="\t\n").split("\n") if text else [] for text in (old, new))
+    before, after = (
+        visible(text, keep="\t\n", exact=True).split("\n") if text else [] for text in (old, new)
+    )
     # A last line end is worth showing only where one text lacks it.
     if all(text.endswith("\n") for text in (old, new) if text):
         before, after = before[:-1], after[:-1]
@@ -53,7 +55,7 @@ def unified_diff(old: Revision | None, new: Revision) -> str:
     """Fields and source, with invisible characters spelt out."""
     before, after = _files(old) if old else {}, _files(new)
     lines = [line for name in after for line in _compare(name, before.get(name, []), after[name])]
-    return "\n".join(visible(line, keep="\t") for line in lines)
+    return "\n".join(visible(line, keep="\t", exact=True) for line in lines)
 
 
 def _files(revision: Revision) -> dict[str, list[str]]:

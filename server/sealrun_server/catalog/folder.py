@@ -11,6 +11,7 @@ from sealrun_server.catalog import spelling, yaml_text
 from sealrun_server.catalog.definition import kind_of, parse_definition, to_definition
 from sealrun_shared import limits
 from sealrun_shared.errors import Conflict, Invalid, did_you_mean
+from sealrun_shared.shebang import shebang_of
 from sealrun_shared.text import quoted, visible
 from sealrun_shared.tool import Platform, Shell
 
@@ -164,7 +165,7 @@ def _tool_file(path: Path) -> Path:
 
 
 def _with_script(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The same fields with the script's text for its file name, and the shell that the name implies."""
+    """The same fields with the script's text for its file name, and the shell that the file implies."""
     keys = {spelling.folded(key): key for key in fields}
     source_key, shell_key = keys.get("source", "source"), keys.get("shell", "shell")
     name = fields.get(source_key)
@@ -174,12 +175,12 @@ def _with_script(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     fields = fields | {source_key: read_text(script)}
     if spelling.is_blank(fields.get(shell_key)):
         powershell = Shell.POWERSHELL if _is_windows(fields.get(keys.get("platform", ""))) else Shell.PWSH
-        fields[shell_key] = {
-            ".ps1": powershell,
-            ".sh": Shell.BASH,
-            ".zsh": Shell.ZSH,
-            ".py": Shell.PYTHON,
-        }.get(script.suffix.lower())
+        line, extension = shebang_of(fields[source_key]), script.suffix.lower()
+        fields[shell_key] = (
+            {".ps1": powershell, ".py": Shell.PYTHON}.get(extension)
+            or (line and line.shell)
+            or {".sh": Shell.BASH, ".zsh": Shell.ZSH}.get(extension)
+        )
     return fields
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from sealrun_shared.text import visible
+from sealrun_shared.text import cut, visible
 
 _VALUE_CHARACTERS = 200
 _ALL_VALUES_CHARACTERS = 2000
@@ -82,8 +82,8 @@ def _one_line(value: Any, room: int) -> str:
     whole = ", ".join(
         item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items
     )
-    text = visible(" ".join(whole[: room + 1].split()))
-    return f"{text[:room]}…" if max(len(whole), len(text)) > room else text
+    text = visible(" ".join(cut(whole, room + 1).split()))
+    return f"{cut(text, room)}…" if max(len(whole), len(text)) > room else text
 
 
 def _as_text(text: str) -> str:

@@ -16,7 +16,7 @@ from sealrun_server.catalog.fields import fields_of, read_fields
 from sealrun_server.store.tables import proposals
 from sealrun_server.store.transaction import Record, Transaction, new_id
 from sealrun_shared.errors import Invalid
-from sealrun_shared.text import visible
+from sealrun_shared.text import cut, visible
 from sealrun_shared.tool import Example
 
 Definition = dict[str, Any]
@@ -93,7 +93,7 @@ def keep_proposal(
         tool_id=drafts.draft_id(tool_id),
         base=drafts.encoded(base),
         proposed=drafts.encoded(changes),
-        note=visible(note.strip()[:_NOTE_CHARACTERS], keep="\n"),
+        note=visible(cut(note.strip(), _NOTE_CHARACTERS), keep="\n"),
         status=Status.OPEN,
         created_at=tx.now,
         **origin,

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from sealrun_shared.text import visible
+from sealrun_shared.text import cut, visible
 
 _ODD_SPACE = re.compile(r"[^\S\n ]")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -15,7 +15,7 @@ def prose(value: Any, limit: int) -> str:
     if not isinstance(value, str):
         return ""
     text = visible(_ODD_SPACE.sub(" ", value[: limit * 2].replace("\r\n", "\n")).strip(), keep="\n")
-    return text if len(text) <= limit else f"{text[: limit - 1].rstrip()}…"
+    return text if len(text) <= limit else f"{cut(text, limit - 1).rstrip()}…"
 
 
 def line(value: Any, limit: int) -> str:

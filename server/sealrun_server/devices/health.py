@@ -7,13 +7,16 @@ from sealrun_server.devices.trust import trust_fault, trust_state
 from sealrun_server.store.transaction import Record
 from sealrun_server.versions import version_key
 from sealrun_shared import __version__
+from sealrun_shared.errors import Invalid
 from sealrun_shared.local_limits import local_objection
 from sealrun_shared.messages import Facts
+from sealrun_shared.shebang import shell_options
 from sealrun_shared.tool import Revision
 from sealrun_shared.trust_state import WORKING
 
 SILENT_SECONDS = 14 * 86_400
 _CURRENT = version_key(__version__) or ""
+_HONOURS_SHEBANG = version_key("0.2.0") or ""
 
 
 def is_outdated(device: Record) -> bool:
@@ -42,6 +45,22 @@ def why_no_work(device: Record, trust_version: int) -> str | None:
     if device.cloned:
         return f"Nothing may run there, because {CLONED}. An admin must enrol each copy anew."
     return trust_fault(device, trust_version)
+
+
+def why_agent_unfit(device: Record, revision: Revision) -> str | None:
+    """A device agent of 0.1.0 ignores a script's #! line, and would go on where the script is meant to stop."""
+    if (version_key(device.facts["agent_version"]) or "") >= _HONOURS_SHEBANG:
+        return None
+    try:
+        ignored = [name for name in shell_options(revision.script) if name not in ("xtrace", "verbose")]
+    except Invalid as error:
+        return f"{error.message} Then publish the tool again."
+    if not ignored:
+        return None
+    return (
+        "Its device agent is too old to honour the options on the script's #! line. Upgrade the device agent, "
+        f"or move them to a line of their own: set -o {' -o '.join(ignored)}"
+    )
 
 
 def foreseen_refusal(device: Record, revision: Revision) -> str | None:

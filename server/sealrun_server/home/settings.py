@@ -1,7 +1,6 @@
 """Server settings: `settings.toml` in the data folder, overridden by SEALRUN_* variables."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -18,6 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from sealrun_server.home.folder import Folder
+from sealrun_server.home.settings_file import read_settings_file
 from sealrun_shared.errors import Invalid, NotFound, did_you_mean
 from sealrun_shared.invite import check_server_url, is_loopback
 
@@ -162,13 +162,11 @@ class Settings(BaseSettings):
 
 def load_settings(folder: Folder) -> Settings:
     try:
-        values = tomllib.loads(folder.settings.read_text(encoding="utf-8-sig"))
+        values = read_settings_file(folder.settings)
     except FileNotFoundError:
         raise NotFound(
             f"There is no server in {folder.path}. Run `sealrun init`, or point SEALRUN_HOME at its folder."
         ) from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise Invalid(f"{folder.settings} is not TOML in UTF-8: {error}. Mend that line.") from error
     return parse_settings(values)
 
 

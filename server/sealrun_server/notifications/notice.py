@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sealrun_shared.text import visible
+from sealrun_shared.text import cut, visible
 
 DEVICES_SHOWN = 5
 _GROUPS_SHOWN = 5
@@ -46,7 +46,7 @@ TRIAL = Notice("Sealrun: a trial notification", [("Requests for approval will be
 def inert(text: str, limit: int = 300) -> str:
     """One line that no chat or mail program takes for anything but text."""
     line = visible(" ".join(text.split()))
-    line = line if len(line) <= limit else line[:limit] + "…"
+    line = line if len(line) <= limit else cut(line, limit) + "…"
     return _ACTIVE.sub(lambda found: _LOOK_ALIKES.get(found[0]) or chr(ord(found[0]) + _TO_FULL_WIDTH), line)
 
 

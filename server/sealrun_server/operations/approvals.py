@@ -261,7 +261,7 @@ def _script(tx: Transaction, sight: Sight, run: Record, execution: Record) -> Sc
         revision=execution.revision,
         role=revision.role,
         arguments=_spelt_out(sight.values(run, revision)),
-        source=visible(source, keep="\n\t"),
+        source=visible(source, keep="\n\t", exact=True),
     )
 
 
@@ -297,7 +297,9 @@ def _device_names(run: Record, waiting: Sequence[Record]) -> list[str]:
 def _spelt_out(value: Any) -> Any:
     if isinstance(value, dict):
         # Escaping "<" in keys keeps two of them from becoming one, which would hide a value.
-        return {visible(key.replace("<", "<U+003C>")): _spelt_out(each) for key, each in value.items()}
+        return {
+            visible(key.replace("<", "<U+003C>"), exact=True): _spelt_out(each) for key, each in value.items()
+        }
     if isinstance(value, list):
         return [_spelt_out(each) for each in value]
-    return visible(value) if isinstance(value, str) else value
+    return visible(value, exact=True) if isinstance(value, str) else value

@@ -8,6 +8,7 @@ from typing import Any
 from sealrun_server.catalog import spelling
 from sealrun_server.catalog.folder import is_inside, read_text
 from sealrun_shared.errors import Invalid
+from sealrun_shared.shebang import shebang_of
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Parameter, Platform, Role, Shell
 
@@ -16,14 +17,6 @@ SCRIPTS = (".ps1", *SHELL_SCRIPTS)
 # Reported as skipped, so that nobody takes them for imported.
 OTHER_SCRIPTS = (".bat", ".cmd", ".vbs", ".py", ".pl", ".rb", ".scpt", ".applescript", ".psm1")
 _SUPPORTED = "Only PowerShell, Bash, sh and zsh scripts can be tools."
-_SHEBANG = re.compile(r"\s*#![ \t]*(?:\S*/)?(?:env[ \t]+(?:-\S+[ \t]+)*(?:\S*/)?)?(\S+)")
-_INTERPRETERS = {
-    "sh": Shell.BASH,
-    "bash": Shell.BASH,
-    "dash": Shell.BASH,
-    "zsh": Shell.ZSH,
-    "pwsh": Shell.PWSH,
-}
 _POWERSHELL_COMMENT = re.compile(r"<#.*?(?:#>|\Z)|(?<!\S)#[^\n]*", re.DOTALL)
 _SHELL_COMMENT = re.compile(r"(?<!\S)#[^\n]*")
 
@@ -42,6 +35,8 @@ class Candidate:
     shell: Shell = Shell.BASH
     # The last words of its id. The folders above it are added where two scripts share them.
     name: str = ""
+    # The folder that is being imported.
+    root: Path | None = None
     platforms: tuple[Platform, ...] = ()
     role: Role | None = None
     role_reason: str = ""
@@ -84,7 +79,9 @@ def load(path: Path, within: Path | None = None) -> Candidate:
         text = spelling.with_lf(source)
         if not text.strip():
             raise Invalid("The file is empty.")
-        candidate = Candidate(path, source=source, text=text, shell=_shell(path, text), name=path.stem)
+        candidate = Candidate(
+            path, source=source, text=text, shell=_shell(path, text), name=path.stem, root=within
+        )
     except Invalid as error:
         return Candidate(path, error.message)
     except OSError as error:
@@ -96,12 +93,12 @@ def load(path: Path, within: Path | None = None) -> Candidate:
 
 def _shell(path: Path, text: str) -> Shell:
     extension = path.suffix.lower()
-    shebang = _SHEBANG.match(text[:300])
+    shebang = shebang_of(text)
     if extension == ".ps1":
-        return Shell.PWSH if shebang and shebang[1] == "pwsh" else Shell.POWERSHELL
-    if shebang and shebang[1] in _INTERPRETERS:
-        return _INTERPRETERS[shebang[1]]
+        return Shell.PWSH if shebang and shebang.shell is Shell.PWSH else Shell.POWERSHELL
+    if shebang and shebang.shell:
+        return shebang.shell
     if not shebang and extension in SHELL_SCRIPTS:
         return Shell.ZSH if extension == ".zsh" else Shell.BASH
-    kind = f"a script for {quoted(shebang[1])}" if shebang else f"a {quoted(extension)} file"
+    kind = f"a script for {quoted(shebang.program)}" if shebang else f"a {quoted(extension)} file"
     raise Invalid(f"This is {kind}. {_SUPPORTED}")

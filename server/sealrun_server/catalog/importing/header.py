@@ -1,8 +1,9 @@
 """Guidance from the comment at the top of a script."""
 
 import re
-import textwrap
 from dataclasses import dataclass, field
+
+from sealrun_shared.text import cut, printable
 
 _LEADING = re.compile(r"(?:\s*+(?:<#.*?#>|#[^\n]*+))*+", re.DOTALL)
 _HELP_BLOCK = re.compile(r"^<#\s*+\.(?:synopsis|description)\b.*?(?:#>|\Z)", re.I | re.M | re.S)
@@ -18,6 +19,7 @@ _ASIDES = re.compile(
     r"|exit codes|about this program"
 )
 _HEADER_CHARACTERS = 32_000
+_SUMMARY_CHARACTERS = 300
 
 
 @dataclass
@@ -60,7 +62,14 @@ def read_header(text: str) -> Header:
 
 def summary_of(text: str) -> str:
     sentence = re.split(r"(?<=[a-z)]{2}\.)\s|\n\n", text.strip(), maxsplit=1)[0]
-    return textwrap.shorten(sentence[:2000], 300, placeholder=" …").rstrip(". ")
+    return _shortened(" ".join(sentence[:2000].split())).rstrip(". ")
+
+
+def _shortened(line: str) -> str:
+    if len(line) <= _SUMMARY_CHARACTERS:
+        return line
+    # Not every language has spaces between its words.
+    return cut(line, _SUMMARY_CHARACTERS - 2).rsplit(" ", 1)[0] + " …"
 
 
 def _sections(comment: str) -> dict[str, str]:
@@ -70,7 +79,7 @@ def _sections(comment: str) -> dict[str, str]:
         if _NOT_PROSE.match(raw.strip()):
             continue
         line = raw.strip().removeprefix("<#").removesuffix("#>").strip("#").strip()
-        line = "".join(each if each.isprintable() else " " for each in line) if re.search(r"\w", line) else ""
+        line = printable(line) if re.search(r"\w", line) else ""
         if (keyword := _KEYWORD.fullmatch(line)) and keyword[1] != "NET":
             key, line, has_keywords = keyword[1].lower(), keyword[2], True
             if key == "parameter" and line:

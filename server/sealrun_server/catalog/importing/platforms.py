@@ -1,6 +1,8 @@
 """Whether a shell script is for macOS or Linux."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
 from sealrun_server.catalog.importing.candidate import Candidate
 from sealrun_shared.tool import Platform
@@ -22,7 +24,8 @@ _IN_CODE = {
         r"|/proc/|/sys/|/etc/(?:os-release|systemd)|\bfree (?:-[a-z]\b|\|)"
     ),
 }
-_FOLDERS_READ = 2
+_NEAREST_FOLDERS = 2
+_PLATFORM_FOLDERS = ("macos", "macosx", "osx", "linux")
 
 
 def evident(candidate: Candidate) -> tuple[Platform, ...]:
@@ -32,8 +35,19 @@ def evident(candidate: Candidate) -> tuple[Platform, ...]:
     used = tuple(platform for platform, pattern in _IN_CODE.items() if pattern.search(candidate.code))
     if len(used) == 1 or (used and "darwin" in candidate.code.lower()):
         return used
-    folders = candidate.path.resolve().parents[:_FOLDERS_READ]
-    return next(filter(None, (_named(folder.name) for folder in folders)), ())
+    return next(filter(None, (_named(folder.name) for folder in _folders(candidate))), ())
+
+
+def _folders(candidate: Candidate) -> Iterator[Path]:
+    """Nearest first. Far above what is imported, a name may be this computer's own, as in /home/ubuntu."""
+    root = candidate.root and candidate.root.resolve()
+    for depth, folder in enumerate(candidate.path.resolve().parents):
+        is_imported = root is not None and folder.is_relative_to(root)
+        is_home = folder.parent.name in ("home", "Users")
+        if is_imported or (
+            not is_home and (depth < _NEAREST_FOLDERS or folder.name.lower() in _PLATFORM_FOLDERS)
+        ):
+            yield folder
 
 
 def _named(name: str) -> tuple[Platform, ...]:

@@ -15,7 +15,7 @@ from sealrun_shared import limits
 from sealrun_shared.arguments import check_value
 from sealrun_shared.errors import Invalid
 from sealrun_shared.text import quoted
-from sealrun_shared.tool import Parameter, Role, Shell, ValueType, has_authenticode
+from sealrun_shared.tool import Parameter, Role, Shell, ValueType
 
 _LITERAL_TYPES = {bool: ValueType.BOOLEAN, int: ValueType.INTEGER, float: ValueType.NUMBER}
 _NUMERIC = (ValueType.INTEGER, ValueType.NUMBER)
@@ -71,11 +71,6 @@ def read_powershell(candidate: Candidate, parsed: Parsed) -> None:
         )
     if parsed.dynamic:
         candidate.attention.append("Its dynamic parameters cannot be read without running it. Declare them.")
-    if has_authenticode(candidate.source) and candidate.path.read_bytes() != candidate.source.encode():
-        candidate.problem = (
-            "It is signed and saved as UTF-16, but a tool is stored as UTF-8, so its bytes cannot be kept. "
-            "Save it as UTF-8 and sign it again."
-        )
 
 
 def _parameter(candidate: Candidate, own: BlockParameter, help_text: str) -> Parameter | None:

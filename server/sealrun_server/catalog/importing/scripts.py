@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sealrun_server.catalog.collection import Found
-from sealrun_server.catalog.definition import parse_definition, to_definition
+from sealrun_server.catalog.definition import parse_definition, shebang_blockers, to_definition
 from sealrun_server.catalog.importing import intune, naming, platforms, tactical
 from sealrun_server.catalog.importing.bash import read_bash
 from sealrun_server.catalog.importing.candidate import Candidate
@@ -21,7 +21,7 @@ from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.powershell_parser import Parsed, find_powershell, parse_scripts
 from sealrun_server.catalog.review.report import Review
 from sealrun_shared.errors import Invalid
-from sealrun_shared.text import visible
+from sealrun_shared.text import cut, visible
 from sealrun_shared.tool import Platform, Revision, Role, Shell
 
 # Most scripts come from systems that wait for minutes, and 30 s would stop them half done.
@@ -99,10 +99,10 @@ def _revision(candidate: Candidate, platform: Platform, suffix: str) -> Revision
     title = " ".join(visible(str(fields.get("title") or _title(candidate.path))).split())
     summary = fields.get("summary") or title.rstrip(". ")
     definition = fields | {
-        "title": title[:120],
+        "title": cut(title, 120),
         "summary": summary,
-        "description": str(fields.get("description", ""))[:8000],
-        "when_to_use": str(fields.get("when_to_use", summary))[:2000],
+        "description": cut(str(fields.get("description", "")), 8000),
+        "when_to_use": cut(str(fields.get("when_to_use", summary)), 2000),
         "platform": platform.value,
         "suffix": suffix,
         "shell": (Shell.PWSH if is_elsewhere else candidate.shell).value,
@@ -128,7 +128,13 @@ def _converted(candidate: Candidate, revision: Revision, review: Review) -> Conv
         "risk_evidence": review.risk_evidence or ["All of it is known to only read"],
         "suggested_role": role.value,
         "role_evidence": role_evidence or ["Nothing that needs an administrator was recognized"],
-        "attention": [*review.blockers, *candidate.attention, *review.concerns, *review.unchecked],
+        "attention": [
+            *review.blockers,
+            *shebang_blockers(revision),
+            *candidate.attention,
+            *review.concerns,
+            *review.unchecked,
+        ],
     }
     definition = to_definition(replace(revision, body=replace(revision.script, role=role)))
     origin = visible(candidate.path.resolve().as_posix())

@@ -15,7 +15,7 @@ from sealrun_server.connectors.functions import main_text
 from sealrun_server.connectors.outcome import Outcome
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid, TooLarge
-from sealrun_shared.text import quoted
+from sealrun_shared.text import cut, quoted
 
 PAGE_BYTES = 2 * limits.MIB
 _READERS_AT_ONCE = 2
@@ -82,8 +82,8 @@ class WebFetch:
         title, text = await self._main_text(
             bytes(content), "html" if kind in _HTML else "text", charset or ""
         )
-        page = {"url": str(response.url)[:_URL_CHARACTERS], "title": title[:_TITLE_CHARACTERS]}
-        shown = text[:max_characters]
+        page = {"url": str(response.url)[:_URL_CHARACTERS], "title": cut(title, _TITLE_CHARACTERS)}
+        shown = cut(text, max_characters)
         if max_characters <= limits.MCP_OUTPUT_CHARACTERS:
             shown = _fitting(page, shown)
         is_cut = is_cut or len(shown) < len(text)

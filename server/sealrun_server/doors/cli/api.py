@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from sealrun_server.doors.cli.access import logins
 from sealrun_server.home.folder import Folder
+from sealrun_server.home.settings_file import read_settings_file
 from sealrun_shared.errors import Invalid, NotFound, SealrunError, Unauthenticated
 from sealrun_shared.invite import check_server_url, is_loopback
 
@@ -134,15 +134,15 @@ class Api:
 def _server_in(folder: Folder) -> tuple[str, Path | None]:
     """Its address, and the authority to trust."""
     try:
-        settings = tomllib.loads(folder.settings.read_text(encoding="utf-8-sig"))
+        settings = read_settings_file(folder.settings)
         url = str(settings["url"])
     except FileNotFoundError:
         raise NotFound(
             f"There is no server in {folder.path}. Run `sealrun init`, point SEALRUN_HOME at a server's "
             "folder, run `sealrun login URL`, or set SEALRUN_URL and SEALRUN_TOKEN."
         ) from None
-    except (ValueError, KeyError) as error:
-        raise Invalid(f"{folder.settings} must be TOML in UTF-8 with a `url` ({error}). Mend it.") from error
+    except KeyError:
+        raise Invalid(f"{folder.settings} has no `url`. Add the server's address.") from None
     own = not settings.get("tls_certificate") and not settings.get("trusted_proxies")
     authority = folder.authority if own and folder.authority.exists() else settings.get("tls_authority")
     return check_server_url(url), authority
