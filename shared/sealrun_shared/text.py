@@ -38,7 +38,9 @@ def visible(text: str, keep: str = "", *, exact: bool = False) -> str:
             return found
         return f"<U+{ord(found):04X}>"
 
-    return (_NOT_PLAIN_ASCII if exact or text.isascii() else _EMOJI_OR_OTHER).sub(spell, text)
+    # Looking for emoji is slow, and matters only where one could have an invisible part.
+    has_joins = not exact and any(part in text for part in "\u200d\ufe0f\U000e007f")
+    return (_EMOJI_OR_OTHER if has_joins else _NOT_PLAIN_ASCII).sub(spell, text)
 
 
 def printable(text: str) -> str:

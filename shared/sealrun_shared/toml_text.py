@@ -16,16 +16,21 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Invalid(_look_alike(text, str(error)) or _as_reported(str(error))) from error
+        raise Invalid(_pasted_or_saved_wrongly(text, str(error)) or _as_reported(str(error))) from error
 
 
-def _look_alike(text: str, complaint: str) -> str | None:
+def _pasted_or_saved_wrongly(text: str, complaint: str) -> str | None:
     """The parser stops at such a character, and says only where."""
     place = re.search(r"at line (\d+), column (\d+)\)$", complaint)
     if place is None:
         return None
     line, column = int(place[1]), int(place[2])
-    found = text.split("\n")[line - 1][column - 1 : column]
+    rest = text.replace("\r\n", "\n").split("\n")[line - 1][column - 1 :]
+    if rest.startswith("```"):
+        return f"line {line} is a Markdown code fence. Remove it and the one that closes it."
+    if rest.startswith("\r"):
+        return "its lines end in a carriage return alone. Save it with Windows or Unix line ends."
+    found = rest[:1]
     if found.isascii() or not (meant := _LOOKS_LIKE.get(unicodedata.category(found))):
         return None
     return (

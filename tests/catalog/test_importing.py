@@ -235,8 +235,10 @@ def test_a_home_folder_names_no_platform(tmp_path):
 
 def test_a_summary_keeps_its_emoji_whole(tmp_path):
     summary = "Help the \U0001f469\u200d\U0001f4bb with \u26a0\ufe0f alerts"
-    found = convert(tmp_path, {"linux/a.sh": f"#!/bin/bash -l\n# {summary}\nuptime"})["a.sh"]
-    assert found.definition["summary"] == summary
+    found = convert(tmp_path, {"linux/a.sh": f"#!/bin/bash -l\n# {summary} at the cafe\u0301\nuptime"})[
+        "a.sh"
+    ]
+    assert found.definition["summary"] == f"{summary} at the caf\u00e9"
     assert "'-l'" in found.advice["attention"][0]
 
 

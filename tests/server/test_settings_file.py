@@ -16,6 +16,8 @@ TEXT = '# Büro\u00a0Nord\r\nurl = "https://sealrun.example"\r\n'
         (TEXT.encode("utf-16-le"), "UTF-16"),
         (TEXT.encode("cp1252"), "line 1: .* legacy code page"),
         (TEXT.replace("url ", "url\u00a0").encode("utf-8-sig"), "line 2, column 4 has a no-break space"),
+        (TEXT.replace("\n", "").encode(), "carriage return alone"),
+        (f"```toml\n{TEXT}```".encode(), "line 1 is a Markdown code fence"),
         (TEXT.replace('"h', "\u201ch").encode(), "Replace it with a straight quote"),
     ],
 )

@@ -1,6 +1,7 @@
 """Guidance from the comment at the top of a script."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
 from sealrun_shared.text import cut, printable
@@ -40,7 +41,7 @@ def read_header(text: str) -> Header:
     comment = leading[0] if leading else ""
     if not re.search(r"\.(synopsis|description)\b", comment, re.I) and (block := _HELP_BLOCK.search(text)):
         comment = block[0]
-    sections = _sections(comment[:_HEADER_CHARACTERS])
+    sections = _sections(unicodedata.normalize("NFC", comment[:_HEADER_CHARACTERS]))
     # A synopsis in the style of a manual page is a command line.
     about = [
         sections[key]
