@@ -24,7 +24,9 @@ def database_settings(request):
 
 @pytest.fixture(scope="session")
 def site(database_settings, tmp_path_factory):
-    with running_installation(tmp_path_factory.mktemp("site"), **database_settings()) as installation:
+    # What one test leaves waiting must not use up the admin's room for the next.
+    settings = {"max_waiting_requests": 10_000, "max_fleet_runs": 1000, **database_settings()}
+    with running_installation(tmp_path_factory.mktemp("site"), **settings) as installation:
         yield installation
 
 

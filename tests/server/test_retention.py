@@ -1,10 +1,28 @@
+import asyncio
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from sealrun_server.audit.log import append_recorded
 from sealrun_server.home.home import Home
+from sealrun_server.operations.pruning import Pruning
 from sealrun_server.runs import retention
 from sealrun_server.store import engine
+from sealrun_server.store.database import Database
 from sealrun_server.store.transaction import Transaction, lowest_id, now_ms
+from sealrun_shared.errors import SealrunError
+from tests.support.flows import publish_flow
+from tests.support.installation import call, running_installation
 from tests.support.processes import wait_until
+from tests.support.simulated_device import enrolled_device
 
 DAY = 86_400_000
+MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
 
 
 def copy_into_the_past(site, run_id, *, began, ended):
@@ -46,3 +64,105 @@ def test_the_search_reads_only_rows_that_still_have_output(own_site):
         retention.overdue(Transaction(connection, home))
         plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statements[-1]}").all()
     assert "ix_executions_output" in plan[0].detail
+
+
+def prune(site, *, days_later):
+    """All that a server with these settings would remove by then."""
+
+    async def until_done():
+        database = Database(Home(site.folder), before_commit=append_recorded)
+        try:
+            pruning = Pruning(database)
+            while await pruning.prune():
+                pass
+        finally:
+            database.close()
+
+    with mock.patch.object(retention, "settled_now", lambda tx: tx.now + days_later * DAY):
+        asyncio.run(until_done())
+
+
+def checked_as_the_manual_says(site):
+    script = re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+    export = b"".join(site.api.stream("audit", "export"))
+    return subprocess.run([sys.executable, "-c", script], input=export, capture_output=True).returncode == 0
+
+
+def test_arguments_and_then_runs_go_and_every_guarantee_stays(database_settings, tmp_path):
+    settings = {"argument_retention_days": 2, "run_retention_days": 5, "proposal_retention_days": 2}
+    with running_installation(tmp_path, **settings, **database_settings()) as site:
+        device, text = site.add_device(), [{"name": "text"}]
+        change = site.publish(f"echo ran >> {tmp_path}/ran", risk="low", parameters=text)
+        inner = publish_flow(
+            site, [{"key": "go", "tool": site.publish(parameters=text), "arguments": {"text": "x"}}]
+        )
+        outer = publish_flow(site, [{"key": "go", "tool": inner}])
+
+        def approved(run_id, **answer):
+            site.api.post("approvals", run_id, "approve", **answer)
+            assert site.finished(run_id)["status"] == "succeeded"
+            return run_id
+
+        async def as_a_client():
+            async with site.mcp(site.add_client(may_propose=True)) as client:
+                proposed = [
+                    await call(client, "propose_tool", tool=change, summary=each, reason="Clearer")
+                    for each in "AB"
+                ]
+                asked = await call(client, "run_tool", tool=change, arguments={"text": "by-rule"})
+                return asked["run_id"], [each["proposal_id"] for each in proposed]
+
+        request = {"arguments": {"text": "private-words"}, "request_id": "ticket-7"}
+        plain = approved(site.submit(change, device, **request)["run_id"])
+        lost = approved(site.submit(change, device, arguments={"text": "private-words-2"})["run_id"])
+        site.sql("UPDATE runs SET status = 'unknown' WHERE id = :id", id=lost)
+        ruled, (decided, still_open) = asyncio.run(as_a_client())
+        approved(ruled, always_seconds=30 * 86_400)
+        site.api.post("proposals", decided, "reject")
+        flow = site.finished(site.submit(outer, device)["run_id"])["run_id"]
+        waiting = site.submit(change, device, arguments={"text": "waits"})["run_id"]
+        mark = site.sql("SELECT approved_digest FROM tools WHERE id = :id", id=change)
+
+        prune(site, days_later=3)
+
+        assert "private-words" not in str(
+            site.sql("SELECT * FROM audit_entries") + site.sql("SELECT * FROM runs")
+        )
+        assert site.api.get("policy", "rules")[0]["arguments"] == {"text": "by-rule"}
+        assert site.sql("SELECT id FROM proposals") == [(still_open,)]
+        assert site.submit(change, device, **request)["run_id"] == plain
+        assert site.status(flow) == "succeeded"
+
+        prune(site, days_later=6)
+
+        for table, column in (("runs", "id"), ("executions", "run_id")):
+            assert {row[0] for row in site.sql(f"SELECT {column} FROM {table}")} == {lost, ruled, waiting}
+        with pytest.raises(SealrunError, match=f"already used for {plain}"):
+            site.submit(change, device, **request)
+        assert (tmp_path / "ran").read_text().count("ran") == 3
+        assert site.sql("SELECT approved_digest FROM tools WHERE id = :id", id=change) == mark
+        assert site.api.get("audit", "verify")["entries"] and checked_as_the_manual_says(site)
+
+        erased = "action = 'run.requested' AND run_id = :id"
+        site.sql(f"UPDATE audit_entries SET person = 'another' WHERE {erased}", id=plain)
+        with pytest.raises(SealrunError, match="was changed"):
+            site.api.get("audit", "verify")
+        assert not checked_as_the_manual_says(site)
+
+
+def test_by_default_only_output_is_ever_removed_and_a_changed_entry_stays_as_evidence(own_site):
+    site, tool = own_site, own_site.publish(parameters=[{"name": "text"}])
+    away = enrolled_device(site)
+    run_id = site.submit(tool, away, arguments={"text": "kept"}, wait_for_device_seconds=60)["run_id"]
+    site.api.post("runs", run_id, "cancel")
+
+    prune(site, days_later=9000)
+    assert site.api.get("audit", action="run.requested")[0]["details"]["arguments"] == {"text": "kept"}
+    assert site.status(run_id) == "cancelled"
+
+    site.sql("UPDATE audit_entries SET person = 'another' WHERE action = 'run.requested'")
+    with mock.patch.dict(os.environ, SEALRUN_RUN_RETENTION_DAYS="1"):
+        prune(site, days_later=2)
+    assert site.api.get("runs") == []
+    with pytest.raises(SealrunError, match="was changed"):
+        site.api.get("audit", "verify")

@@ -10,6 +10,7 @@ import filelock
 import msgspec
 from sqlalchemy import bindparam, select
 
+from sealrun_server.audit.erasure import was_erased_here
 from sealrun_server.audit.log import HASHED_COLUMNS, entry_hash, head
 from sealrun_server.home.folder import write_private
 from sealrun_server.home.home import Home
@@ -112,7 +113,7 @@ def _hashes_after(tx: Transaction, previous: Checkpoint) -> list[str]:
     for number, (*values, stored) in enumerate(rows, previous.number + 1):
         if values[0] != number:
             raise Tampered(f"entry {number} is missing or out of place")
-        if stored != entry_hash(hashes[-1], values):
+        if stored != entry_hash(hashes[-1], values) and not was_erased_here(tx, hashes[-1], values, stored):
             raise Tampered(f"entry {number} was changed")
         hashes.append(stored)
     return hashes[1:]

@@ -98,7 +98,17 @@ async def export_log(caller: Caller, wanted: AuditFilter) -> AsyncIterator[list[
             yield [_entry(row) for row in rows]
             rest = replace(rest, after=rows[-1].number)
 
-    return pages(await _export_log(caller, wanted))
+    async def all_pages(first: search.Search) -> AsyncIterator[list[AuditEntry]]:
+        async for page in pages(first):
+            yield page
+        # An entry that was erased during the export is vouched for by one that came after its start.
+        settings = caller.service.home.settings
+        if settings.argument_retention_days or settings.run_retention_days:
+            later = await _export_log(caller, wanted)
+            async for page in pages(replace(later, after=max(later.after, first.before - 1))):
+                yield page
+
+    return all_pages(await _export_log(caller, wanted))
 
 
 async def verify_log(caller: Caller) -> checkpoints.Verification:

@@ -91,6 +91,7 @@ class RequestDetail(BaseModel):
     risk: Risk
     device_count: int
     arguments: dict[str, Any]
+    arguments_removed: bool
     requested_by: str
     reason: str | None
     why: str
@@ -176,7 +177,7 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
     # A query for each name, so that each reads only the end of its index.
     queries = [found.where(each) for each in _of_tool(name_key(wanted.tool))] if wanted.tool else [found]
     rows = heapq.nlargest(wanted.limit, (row for each in queries for row in tx.all(each)), lambda run: run.id)
-    paused = waiting_steps(tx)
+    paused = waiting_steps(tx, None if principal.holds(PersonRole.ADMIN) else principal.person_id)
     return [
         RunSummary(
             run_id=run.id,
@@ -209,6 +210,7 @@ def describe_request(tx: Transaction, principal: Principal, run_id: str) -> Requ
     derived = {
         "run_id": run.id,
         "arguments": Sight(tx, principal).arguments(run, outline(tx, first.digest)),
+        "arguments_removed": run.arguments_removed_at is not None,
         "device_count": sum(run.counts.values()),
         "requested_by": caller_label(run),
         "answered_by": answered_by or first.approved_by,
@@ -239,7 +241,9 @@ def result_of(tx: Transaction, principal: Principal, run: Record, page: Page) ->
 
 
 def no_such_run(run_id: str) -> NotFound:
-    return NotFound(f"There is no run {quoted(run_id)} that you may see. Give the whole run_id.")
+    return NotFound(
+        f"There is no run {quoted(run_id)} that you may see. Give the whole run_id. An old run may have been deleted."
+    )
 
 
 @operation(Permission.USE_TOOLS, writes=True)
@@ -257,7 +261,7 @@ def _result(
         return result_of(tx, principal, run, page)
     if run.is_fleet:
         return _Progress(", ".join(f"{count} {status}" for status, count in run.counts.items()))
-    if _is_flow(run) and (waiting := waiting_steps(tx).get(run.id)):
+    if _is_flow(run) and (waiting := waiting_steps(tx, run.person_id).get(run.id)):
         return _Progress(Status.AWAITING_APPROVAL, waiting[0].id)
     return _Progress(run.status)
 

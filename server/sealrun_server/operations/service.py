@@ -25,7 +25,8 @@ from sealrun_server.notifications.announcer import Announcer
 from sealrun_server.operations.access.sso_watch import CHECK_SECONDS, SsoWatch
 from sealrun_server.operations.clock_watch import ClockWatch
 from sealrun_server.operations.health import Health
-from sealrun_server.runs import presence, retention
+from sealrun_server.operations.pruning import Pruning
+from sealrun_server.runs import presence
 from sealrun_server.runs.catch_up import CatchUp
 from sealrun_server.runs.fleet.conductor import Conductor
 from sealrun_server.runs.hub import Hub
@@ -116,7 +117,7 @@ class Service:
         yield Conductor(self.database).loop()
         yield Loop("deadlines", self._sweep, vital=True)
         yield Loop("signing the audit log", self.checkpoint)
-        yield Loop("retention", self._erase_old_output)
+        yield Loop("retention", Pruning(self.database).prune)
         yield Loop("removing leftover files", self._remove_leftovers)
         yield Loop("the clock", ClockWatch(self.database).follow_clock)
         yield Loop("single sign-on", self.sso.suspend_unconfirmed)
@@ -170,11 +171,6 @@ class Service:
             f"Another replica rotated the dispatch key, and {self.home.folder.keys} lacks the new one. "
             "Copy that replica's keys folder here, then start again."
         )
-
-    async def _erase_old_output(self) -> bool:
-        if due := await self.database.read(retention.overdue):
-            await self.database.write(partial(retention.erase_output, ids=due))
-        return bool(due)
 
     async def _remove_leftovers(self) -> None:
         await asyncio.to_thread(remove_leftovers, self.home.folder)

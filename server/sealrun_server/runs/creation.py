@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import insert
 
-from sealrun_server.access.hold import check_not_held
 from sealrun_server.access.principal import Principal
 from sealrun_server.audit import log
 from sealrun_server.devices.health import foreseen_refusal, why_no_work
 from sealrun_server.runs import containment, deadlines, secrets
+from sealrun_server.runs.admission import admit
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.proofs import Proofs
 from sealrun_server.runs.records import wake_for
@@ -89,7 +89,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
 
 
 def store_run(tx: Transaction, principal: Principal, prepared: Prepared) -> Accepted:
-    check_not_held(tx)
+    admit(tx, prepared.run)
     tx.execute(_INSERT_RUN, **prepared.run)
     tx.insert_plain(executions, _STORED, prepared.executions)
     _announce(tx, principal, prepared.plan, prepared.run, prepared.executions)
@@ -145,11 +145,8 @@ def _announce(
     if principal.client_id and plan.risk is not Risk.READ_ONLY:
         containment.note_changes(tx, principal.client_id, queued)
     if not plan.is_test:
-        count_usage(
-            tx,
-            principal.person_id,
-            {tool_id: Counter(calls=1) for tool_id in {row["tool_id"] for row in rows}},
-        )
+        called = {row["tool_id"] for row in rows}
+        count_usage(tx, principal.person_id, {tool_id: Counter(calls=1) for tool_id in called})
     first = rows[0]
     where: dict[str, Any] = (
         {"devices": [row["device_name"] for row in rows], "counts": run["counts"], "rollout": plan.rollout}

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import runs
@@ -13,6 +13,9 @@ _WAITING_STEPS = (
     select(runs)
     .where(runs.c.status == Status.AWAITING_APPROVAL, runs.c.parent_id.is_not(None))
     .order_by(runs.c.id)
+)
+_THEIR_WAITING_STEPS = _WAITING_STEPS.where(
+    runs.c.person_id == bindparam("person"), runs.c.finished_at.is_(None)
 )
 
 
@@ -29,6 +32,11 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, run: Record) -> Self:
         return msgspec.convert(run.lineage or {}, cls)
+
+    @classmethod
+    def level_of(cls, stored: Any) -> int:
+        """How many flows are around the run."""
+        return len(msgspec.convert(stored or {}, cls).runs)
 
     def stored(self) -> Any:
         return msgspec.to_builtins(self) or None
@@ -47,10 +55,13 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True):
 ALONE = Lineage()
 
 
-def waiting_steps(tx: Transaction) -> dict[str, list[Record]]:
-    """For each flow's run, the runs of its steps, at any depth, that wait for approval."""
+def waiting_steps(tx: Transaction, person_id: str | None = None) -> dict[str, list[Record]]:
+    """For each flow's run, the runs of its steps, at any depth, that wait for approval.
+
+    With a person, only theirs, which their limit bounds.
+    """
     found: dict[str, list[Record]] = {}
-    for step in tx.all(_WAITING_STEPS):
+    for step in tx.all(_THEIR_WAITING_STEPS, person=person_id) if person_id else tx.all(_WAITING_STEPS):
         for run_id in Lineage.of(step).runs:
             found.setdefault(run_id, []).append(step)
     return found

@@ -1,12 +1,14 @@
-"""Erasing the output of old runs. Their status, signed result and audit entries stay."""
+"""Erasing the output and the arguments of old runs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import Text, bindparam, case, func, select, update
 
+from sealrun_server.audit import erasure
 from sealrun_server.runs.usage import DAY_MS
 from sealrun_server.store.clock import settled_now
-from sealrun_server.store.tables import executions, flow_steps, runs
+from sealrun_server.store.tables import allow_rules, executions, flow_steps, runs
 from sealrun_server.store.transaction import Transaction, lowest_id
 
 # A row can hold 2 MiB, and calls wait while a batch is written.
@@ -34,14 +36,61 @@ _ERASE = (
 )
 
 
+# A rule that still stands shows the arguments that it allows.
+_UNDER_A_RULE = select(allow_rules.c.run_id).where(allow_rules.c.expires_at > bindparam("settled"))
+OVERDUE_ARGUMENTS = (
+    select(runs.c.id)
+    .where(runs.c.arguments_removed_at.is_(None), runs.c.id < bindparam("first_recent"))
+    .where(runs.c.finished_at < bindparam("cutoff"), runs.c.id.not_in(_UNDER_A_RULE))
+    .order_by(runs.c.id)
+    .limit(_AT_ONCE)
+)
+
+
+@dataclass(frozen=True)
+class OldArguments:
+    run_ids: list[str]
+    audit_entries: list[int]
+
+
+def cutoff_for(tx: Transaction, days: int) -> int:
+    return settled_now(tx) - days * DAY_MS
+
+
 def overdue(tx: Transaction) -> list[str]:
     """The next few executions whose output is past its time."""
-    cutoff = settled_now(tx) - tx.home.settings.output_retention_days * DAY_MS
+    cutoff = cutoff_for(tx, _output_days(tx))
     return [row.id for row in tx.all(OVERDUE, cutoff=cutoff, first_recent=lowest_id("run", cutoff))]
 
 
 def erase_output(tx: Transaction, ids: Sequence[str]) -> None:
     of_them = select(executions.c.run_id).where(executions.c.id.in_(ids))
     tx.execute(update(flow_steps).where(flow_steps.c.run_id.in_(of_them)).values(output=None))
-    days = tx.home.settings.output_retention_days
+    days = _output_days(tx)
     tx.execute(_ERASE, ids=ids, notice=f"The output was removed after {days} day{'s' if days > 1 else ''}.")
+
+
+def overdue_arguments(tx: Transaction) -> OldArguments | None:
+    """The next few. Nothing of a run is kept for longer than the run."""
+    settings = tx.home.settings
+    days = min(filter(None, (settings.argument_retention_days, settings.run_retention_days)), default=None)
+    if days is None:
+        return None
+    cutoff = cutoff_for(tx, days)
+    found = tx.all(
+        OVERDUE_ARGUMENTS, cutoff=cutoff, first_recent=lowest_id("run", cutoff), settled=settled_now(tx)
+    )
+    run_ids = [row.id for row in found]
+    return OldArguments(run_ids, erasure.requests_of(tx, run_ids)) if run_ids else None
+
+
+def erase_arguments(tx: Transaction, due: OldArguments) -> None:
+    tx.execute(
+        update(runs).where(runs.c.id.in_(due.run_ids)).values(arguments={}, arguments_removed_at=tx.now)
+    )
+    erasure.erase_arguments(tx, due.audit_entries)
+
+
+def _output_days(tx: Transaction) -> int:
+    settings = tx.home.settings
+    return min(settings.output_retention_days, settings.run_retention_days or settings.output_retention_days)

@@ -11,6 +11,7 @@ import structlog
 from sealrun_server.connectors.performer import Performer
 from sealrun_server.runs import server_claims
 from sealrun_server.runs.flows.budget import Budget
+from sealrun_server.runs.flows.pace import Pace
 from sealrun_server.runs.flows.walk import Walk
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.server_claims import INTERRUPTED, Ending, Job, Withdrawn
@@ -39,6 +40,7 @@ class ServerWorker:
         # Calls may be waiting for room, so the end of one is worth another look.
         self._is_behind = False
         self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()
+        self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
         # So that what was claimed a moment ago is never taken for an orphan.
         self._turn = asyncio.Lock()
 
@@ -122,7 +124,8 @@ class ServerWorker:
             if isinstance(body, Flow):
                 outermost = next(iter(Lineage.of(job.run).runs), job.run.id)
                 budget = self._budgets.setdefault(outermost, Budget())
-                return await Walk(self._database, job, budget).run()
+                pace = self._paces.setdefault(job.run.person_id, Pace())
+                return await Walk(self._database, job, budget, pace).run()
             async with asyncio.timeout(body.timeout + _GRACE_SECONDS):
                 outcome = await self.performer.perform(job.revision, job.values, job.secrets)
             return Ending(

@@ -5,6 +5,7 @@ from typing import Any
 
 from sealrun_server.access.credentials import current_principal
 from sealrun_server.catalog.flows.pinning import why_blocked
+from sealrun_server.runs.admission import charge_model_step
 from sealrun_server.runs.containment import note_untrusted_read
 from sealrun_server.runs.judge import Denial, Judge, record_denial
 from sealrun_server.runs.lineage import Lineage
@@ -65,11 +66,12 @@ def start_call(tx: Transaction, job: Job, call: Call) -> Accepted | SealrunError
         return error
 
 
-def why_stopped(tx: Transaction, job: Job) -> str | None:
-    """For a step that is no run of its own, and so is not judged as one."""
+def start_model_step(tx: Transaction, job: Job) -> str | None:
+    """Why it may not start, if so. It is no run of its own, and so is not judged as one."""
     [execution] = executions_of(tx, job.run.id, Status.RUNNING)
-    objection = Recheck(tx, [execution]).objection(execution)
-    return f"The flow may not go on, because {objection}." if objection else why_blocked(tx, job.revision)
+    if objection := Recheck(tx, [execution]).objection(execution):
+        return f"The flow may not go on, because {objection}."
+    return why_blocked(tx, job.revision) or charge_model_step(tx, job.run.person_id)
 
 
 async def result_of_call(database: Database, run_id: str, *, unfinished: bool) -> RunResult:

@@ -12,9 +12,11 @@ from sealrun_server.catalog import templates
 from sealrun_server.catalog.flows.checks import is_secret_input, leaves
 from sealrun_server.catalog.flows.steps import keys_read
 from sealrun_server.expressions import Fields
+from sealrun_server.runs.admission import NoRoom
 from sealrun_server.runs.flows import calls, memory
 from sealrun_server.runs.flows.budget import Budget, OverBudget
 from sealrun_server.runs.flows.memory import StepRecord
+from sealrun_server.runs.flows.pace import Pace
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.server_claims import Ending, Job, check_still_ours
 from sealrun_server.runs.status import UNFINISHED, Status
@@ -37,9 +39,10 @@ class _StepFailed(Exception):
 
 
 class Walk:
-    def __init__(self, database: Database, job: Job, budget: Budget) -> None:
+    def __init__(self, database: Database, job: Job, budget: Budget, pace: Pace) -> None:
         assert isinstance(job.revision.body, Flow)
         self._database, self._job, self._flow, self._budget = database, job, job.revision.body, budget
+        self._pace = pace
         self._records: dict[str, StepRecord] = {}
         self._unsaved: dict[str, StepRecord] = {}
         self._read_untrusted = False
@@ -113,7 +116,8 @@ class Walk:
             if record.status == Status.RUNNING and step.kind is StepKind.TOOL:
                 record, stderr = await self._call(step, root, record)
             elif record.status == Status.RUNNING:
-                record = await self._ask(step, root, record, known)
+                async with self._pace.model_steps:
+                    record = await self._ask(step, root, record, known)
         except Invalid as error:
             record = self._end(record, Status.FAILED, message=error.message)
         except _StepFailed as failure:
@@ -172,13 +176,15 @@ class Walk:
             device, arguments = self._device(step, root), self._argument(step.arguments, root)
             call = calls.Call(record.path, step.tool, device, arguments, self._read_untrusted)
 
-            def start(tx: Transaction) -> tuple[StepRecord, bool]:
+            def start(tx: Transaction) -> tuple[StepRecord, bool | NoRoom]:
                 accepted = calls.start_call(tx, self._job, call)
+                if isinstance(accepted, NoRoom):
+                    return replace(record, message=f"It waits for room, because {accepted.reason}."), accepted
                 if isinstance(accepted, SealrunError):
                     return replace(record, status=Status.REFUSED.value, message=accepted.message), False
-                return replace(record, child_id=accepted.run_id), accepted.status in UNFINISHED
+                return replace(record, child_id=accepted.run_id, message=None), accepted.status in UNFINISHED
 
-            record, unfinished = await self._save(start)
+            record, unfinished = await self._pace.when_there_is_room(lambda: self._save(start))
         if record.child_id is None:
             return record, ""
         result = await calls.result_of_call(self._database, record.child_id, unfinished=unfinished)
@@ -231,7 +237,7 @@ class Walk:
         prompt = templates.as_text(self._fill(step.prompt, root))
         if len(prompt) > PROMPT_CHARACTERS:
             raise Invalid(f"Its prompt is over the limit of {PROMPT_CHARACTERS:,} characters. Pass less.")
-        _, objection = await self._save(lambda tx: (record, calls.why_stopped(tx, self._job)))
+        _, objection = await self._save(lambda tx: (record, calls.start_model_step(tx, self._job)))
         if objection:
             return self._end(record, Status.REFUSED, message=objection)
         model = await asyncio.to_thread(importlib.import_module, "sealrun_server.catalog.assistant.model")
