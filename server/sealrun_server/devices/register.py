@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, or_, select, update
 
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import device_tags, devices, people
@@ -62,7 +62,8 @@ def matching(query: str) -> ColumnElement[bool]:
         device_tags.c.device_id == devices.c.id, device_tags.c.tag.contains(key, autoescape=True)
     )
     return or_(
-        devices.c.name_key.contains(key, autoescape=True),
+        # A replaced device has given up its key.
+        func.coalesce(devices.c.name_key, func.lower(devices.c.name)).contains(key, autoescape=True),
         devices.c.search_text.contains(key, autoescape=True),
         devices.c.owner_id.in_(owners),
         tagged,

@@ -1,12 +1,12 @@
 """The requests that wait for a person, and that person's answer."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import exists, select
+from sqlalchemy import exists, func, select
 
 from sealrun_server.access import passkeys
 from sealrun_server.access.credentials import current_principal
@@ -20,6 +20,7 @@ from sealrun_server.catalog.definition import to_definition
 from sealrun_server.operations.base import (
     DAY_SECONDS,
     Input,
+    Name,
     Note,
     PasskeyAnswer,
     moment,
@@ -45,7 +46,7 @@ from sealrun_shared.errors import Conflict, Forbidden
 from sealrun_shared.text import visible
 from sealrun_shared.tool import Risk, Role
 
-_LISTED = 200
+_READ_AT_ONCE = 200
 _DEVICES_LISTED = 10
 
 
@@ -69,6 +70,11 @@ class Pending(BaseModel):
     may_always_allow: bool
     expires_at: datetime
     approval_url: str
+
+
+class PendingPage(Input):
+    after: Name | None = Field(None, description="Only requests newer than the one with this run id")
+    limit: int = Field(200, ge=1, le=1000)
 
 
 class Script(BaseModel):
@@ -100,16 +106,19 @@ class Approval(Answer):
 
 
 @operation(Permission.VIEW)
-def list_approvals(tx: Transaction, principal: Principal) -> list[Pending]:
+def list_approvals(tx: Transaction, principal: Principal, wanted: PendingPage) -> list[Pending]:
     """The oldest requests that this person may answer."""
     sight = Sight(tx, principal)
-    asked = ((run, executions_of(tx, run.id, Status.AWAITING_APPROVAL)) for run in _answerable(tx, principal))
+    page = itertools.islice(_answerable(tx, principal, name_key(wanted.after or "")), wanted.limit)
+    asked = ((run, executions_of(tx, run.id, Status.AWAITING_APPROVAL)) for run in page)
     return [_pending(tx, sight.answering(run, waiting), run, waiting) for run, waiting in asked]
 
 
 @operation(Permission.VIEW)
 def count_approvals(tx: Transaction, principal: Principal) -> int:
-    return len(_answerable(tx, principal))
+    if principal.holds(PersonRole.ADMIN):
+        return int(tx.scalar(select(func.count()).where(runs.c.status == Status.AWAITING_APPROVAL)))
+    return sum(1 for _ in _answerable(tx, principal))
 
 
 @operation(Permission.USE_TOOLS)
@@ -122,7 +131,8 @@ def owner_may_approve(tx: Transaction, principal: Principal, run_id: str) -> boo
     return bool(confirmer and confirmer.may_answer(run, waiting) and not confirmer.needs_second_person(run))
 
 
-def _answerable(tx: Transaction, principal: Principal) -> list[Record]:
+def _answerable(tx: Transaction, principal: Principal, after: str = "") -> Iterator[Record]:
+    """Oldest first, read as they are needed."""
     candidates = select(runs).where(runs.c.status == Status.AWAITING_APPROVAL).order_by(runs.c.id)
     if not principal.holds(PersonRole.APPROVER):
         group_ids = [group.id for group in groups_of(tx, principal.person_id)]
@@ -133,12 +143,11 @@ def _answerable(tx: Transaction, principal: Principal) -> list[Record]:
             exists().select_from(of_run).where(executions.c.run_id == runs.c.id, concerned)
         )
     confirmer, is_admin = Confirmer(tx, principal), principal.holds(PersonRole.ADMIN)
-    theirs = (
-        run
-        for run in tx.all(candidates.limit(_LISTED if is_admin else 10 * _LISTED))
-        if is_admin or confirmer.may_answer(run, executions_of(tx, run.id, Status.AWAITING_APPROVAL))
-    )
-    return list(itertools.islice(theirs, _LISTED))
+    while some := tx.all(candidates.where(runs.c.id > after).limit(_READ_AT_ONCE)):
+        after = some[-1].id
+        for run in some:
+            if is_admin or confirmer.may_answer(run, executions_of(tx, run.id, Status.AWAITING_APPROVAL)):
+                yield run
 
 
 @operation(Permission.VIEW)
@@ -233,7 +242,8 @@ def _may_have_asked(tx: Transaction, run: Record) -> bool:
 
 def _paused_step(tx: Transaction, run: Record) -> Record | None:
     """A flow's id stands for the step at which it has paused."""
-    return next(iter(waiting_steps(tx).get(run.id, ())), None) if run.status == Status.RUNNING else None
+    paused = waiting_steps(tx, run.person_id) if run.status == Status.RUNNING else {}
+    return next(iter(paused.get(run.id, ())), None)
 
 
 def _is_only_question(tx: Transaction, flow_run_id: str, step: Record) -> bool:

@@ -76,9 +76,10 @@ def list_devices(tx: Transaction, principal: Principal, wanted: DeviceFilter) ->
     found = select(devices).where(in_view(tx, principal)).order_by(devices.c.name_key)
     if wanted.query:
         found = found.where(register.matching(wanted.query))
-    if wanted.after:
-        found = found.where(devices.c.name_key > name_key(wanted.after))
-    if not (wanted.silent_seconds or wanted.outdated or wanted.attention):
+    after = name_key(wanted.after or "")
+    if after and not wanted.revoked:
+        found = found.where(devices.c.name_key > after)
+    if not (wanted.revoked or wanted.silent_seconds or wanted.outdated or wanted.attention):
         found = found.limit(wanted.limit)
     rows = [
         row
@@ -87,7 +88,12 @@ def list_devices(tx: Transaction, principal: Principal, wanted: DeviceFilter) ->
         and (not wanted.outdated or health.is_outdated(row))
         and (not wanted.attention or health.warnings(row, tx.now, tx.home.trust_version))
     ]
-    return describe_devices(tx, rows[: wanted.limit])
+    if not wanted.revoked:
+        return describe_devices(tx, rows[: wanted.limit])
+    # A replaced device has given up its key and shares its name, so a page never ends among namesakes.
+    keyed = sorted((key, row.id, row) for row in rows if (key := name_key(row.name)) > after)
+    on_page = {key for key, _, _ in keyed[: wanted.limit]}
+    return describe_devices(tx, [row for key, _, row in keyed if key in on_page])
 
 
 @operation(Permission.VIEW)

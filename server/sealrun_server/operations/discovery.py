@@ -48,6 +48,7 @@ class UsableDevices(BaseModel):
 class ToolQuery(Input):
     query: str = Field(max_length=1000, description="The problem or task, in plain words")
     device: Name | None = None
+    offset: int | None = Field(None, ge=0, description="The last next_offset")
 
 
 class FoundTool(BaseModel):
@@ -60,6 +61,7 @@ class FoundTool(BaseModel):
 class FoundTools(BaseModel):
     tools: list[FoundTool]
     message: str | None = Field(None, description="Why there are none")
+    next_offset: int | None = Field(None, description="Where further, weaker matches begin")
 
 
 class ToolName(Input):
@@ -109,7 +111,8 @@ def search_tools(tx: Transaction, principal: Principal, search: ToolQuery) -> Fo
     device = judge.device(search.device) if search.device else None
     platform, forecast = device.platform if device else None, _Forecast(judge, device)
     found: list[FoundTool] = []
-    for_other_platforms = False
+    for_other_platforms, start = False, search.offset or 0
+    end = start + _TOOLS_FOUND
     for variants in judge.offers_by_name(ranked_names(tx, search.query)):
         fitting = [each for each in variants if _fits(each, [platform] if platform else judge.platforms)]
         fitting = fitting if fitting or platform else variants
@@ -117,17 +120,18 @@ def search_tools(tx: Transaction, principal: Principal, search: ToolQuery) -> Fo
             found.append(_as_one([forecast.of(each) for each in fitting]))
         else:
             for_other_platforms = True
-        if len(found) == _TOOLS_FOUND:
+        if len(found) > end:
             break
     if found:
-        return FoundTools(tools=found, message=None)
+        past_end = None if found[start:] else f"Only {len(found)} tools match. Leave out the offset."
+        return FoundTools(tools=found[start:end], message=past_end, next_offset=end if found[end:] else None)
     if for_other_platforms:
         why = f"Some tools match, but none of them runs on {platform}."
     elif judge.offers(1):
         why = "None of the tools that you may use matches. Try other words."
     else:
         why = "You may use no tool at all yet. An admin can turn on tools' AI access, or widen your scope."
-    return FoundTools(tools=[], message=why)
+    return FoundTools(tools=[], message=why, next_offset=None)
 
 
 @operation(Permission.USE_TOOLS)

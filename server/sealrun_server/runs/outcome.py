@@ -33,6 +33,7 @@ class Page(BaseModel):
     stream: Literal["stdout", "stderr"] = "stdout"
     offset: int = Field(0, ge=0, description="In characters, or for a fleet in groups")
     characters: int | None = Field(None, ge=5000)
+    steps_before: int | None = Field(None, ge=1, lt=2**31, description="For a flow: the last earlier_steps")
     where: str | None = Field(None, description="JMESPath: which of a fleet's results to keep")
     sort: str | None = Field(None, description="JMESPath: what to sort them by; a leading - reverses it")
     fields: str | None = Field(None, description="JMESPath: what to show instead of the output")

@@ -6,7 +6,7 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import fields, show, show_table
+from sealrun_server.doors.cli.output import fields, say, show, show_table
 from sealrun_server.doors.cli.runs import RunId
 from sealrun_server.doors.cli.values import seconds
 
@@ -16,10 +16,16 @@ Reason = Annotated[str | None, typer.Option(help="Recorded, and on a rejection p
 
 
 @command(commands, "list")
-def list_approvals() -> None:
+def list_approvals(
+    after: Annotated[str | None, typer.Option(help="Only requests newer than this run id.")] = None,
+    limit: int = 200,
+) -> None:
     """List what waits for approval, oldest first."""
     columns = ("run_id", "tool", "risk", "devices", "device_count", "arguments", "requested_by", "reason")
-    show_table(api().get("approvals"), columns, empty="Nothing waits for approval.")
+    found = api().get("approvals", after=after, limit=limit)
+    show_table(found, columns, empty=f"Nothing {'newer ' if after else ''}waits for approval.")
+    if len(found) == limit:
+        say(f"There may be more: use --after {found[-1]['run_id']}.", err=True)
 
 
 @command(commands, "show")

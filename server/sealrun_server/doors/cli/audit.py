@@ -73,7 +73,7 @@ def list_entries(
     """List the newest entries that match, oldest first."""
     entries = api().get("audit", **about, **period, after=after, before=before, limit=limit)
     show_table(entries, ("number", "at", "action", "person", "client", "tool", "device"), empty="No entries.")
-    if len(entries) == limit and not as_json.get():
+    if len(entries) == limit:
         onward = f"--before {entries[0]['number']}" if after is None else f"--after {entries[-1]['number']}"
         say(f"There may be more: use {onward}.", err=True)
 

@@ -37,6 +37,9 @@ def result_text(result: dict[str, Any]) -> str:
     steps = [step | {"output": cell(step["output"])[:_STEP_OUTPUT_SHOWN]} for step in result.get("steps", ())]
     lines = [
         f"{result['tool']}{where}: {result['status']} ({result['run_id']})",
+        f"For the {earlier} earlier steps: sealrun runs show {result['run_id']} --steps-before {earlier}"
+        if (earlier := result.get("earlier_steps"))
+        else None,
         table(steps, ("step", "status", "duration_ms", "output")) if steps else None,
         *_notes(result),
         result["summary"],

@@ -8,7 +8,7 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import save_pieces, show, table
+from sealrun_server.doors.cli.output import save_pieces, say, show, table
 from sealrun_server.doors.cli.results import UNFINISHED, follow, show_result
 from sealrun_server.doors.cli.values import argument_pairs, seconds, typed_arguments
 from sealrun_shared.errors import Invalid, Offline, SealrunError
@@ -108,6 +108,8 @@ def list_runs(
     rows = [row | {"device": f"{n} devices"} if (n := row["device_count"]) > 1 else row for row in found]
     columns = ("run_id", "status", "tool", "device", "requested_by", "created_at")
     show(found, table(rows, columns) if rows else "No runs.")
+    if len(found) == limit:
+        say(f"There may be more: use --before {found[-1]['run_id']}.", err=True)
 
 
 @command(commands, "show")
@@ -121,9 +123,11 @@ def show_run(
     ] = None,
     fields: Annotated[str | None, typer.Option(help="An expression to show instead of the output.")] = None,
     offset: Annotated[int, typer.Option(help="Where the page begins.")] = 0,
+    steps_before: Annotated[int | None, typer.Option(help="For a flow: only this many first steps.")] = None,
 ) -> None:
     """Show a run's result."""
     view = {"device": device, "where": where, "sort": sort, "fields": fields, "offset": offset}
+    view["steps_before"] = steps_before
     result = api().get("runs", run_id, **view)
     show_result(follow(result, view) if wait else result)
 

@@ -33,6 +33,7 @@ class RunQuery(RunName):
     device: Name | None = Field(None, description="Only this device's result")
     offset: int | None = Field(None, ge=0, description="The last next_offset")
     stream: Literal["stdout", "stderr"] | None = None
+    steps_before: int | None = Field(None, ge=1, lt=2**31, description="A flow's earlier_steps")
     where: str | None = Field(
         None,
         description="For a fleet: JMESPath over device, platform, status, exit_code, output, stderr. "

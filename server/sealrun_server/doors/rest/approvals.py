@@ -1,6 +1,9 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import NextPage
 from sealrun_server.operations import approvals
 from sealrun_server.operations.runs import AnyResult
 
@@ -8,8 +11,13 @@ router = APIRouter(prefix="/approvals", tags=["approvals"])
 
 
 @router.get("")
-async def list_approvals(caller: Caller) -> list[approvals.Pending]:
-    return await approvals.list_approvals(caller)
+async def list_approvals(
+    caller: Caller, next_page: NextPage, wanted: Annotated[approvals.PendingPage, Query()]
+) -> list[approvals.Pending]:
+    found = await approvals.list_approvals(caller, wanted)
+    if len(found) == wanted.limit:
+        next_page.starts(after=found[-1].run_id)
+    return found
 
 
 @router.get("/{run_id}")

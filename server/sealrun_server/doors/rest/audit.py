@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from sealrun_server.audit.checkpoints import Verification
 from sealrun_server.doors import spreadsheet
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import NextPage
 from sealrun_server.operations import audit
 
 router = APIRouter(prefix="/audit", tags=["audit"])
@@ -24,9 +25,14 @@ class AuditExport(audit.AuditFilter):
 
 @router.get("")
 async def list_audit_entries(
-    caller: Caller, wanted: Annotated[audit.AuditPage, Query()]
+    caller: Caller, next_page: NextPage, wanted: Annotated[audit.AuditPage, Query()]
 ) -> list[audit.AuditEntry]:
-    return await audit.list_entries(caller, wanted)
+    found = await audit.list_entries(caller, wanted)
+    if len(found) == wanted.limit and wanted.after is None:
+        next_page.starts(before=found[0].number)
+    elif len(found) == wanted.limit:
+        next_page.starts(after=found[-1].number)
+    return found
 
 
 @router.get("/follow")

@@ -3,6 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.doors.rest.runs import Wait
 from sealrun_server.doors.rest.tools import OldRevision, Revision
 from sealrun_server.operations.catalog import authoring, exchange, publishing
@@ -17,8 +18,8 @@ async def save_tool(caller: Caller, body: authoring.Save) -> authoring.Saved:
 
 
 @router.get("/tools/{tool_id}/history")
-async def tool_history(caller: Caller, tool_id: str) -> list[authoring.HistoryEntry]:
-    return await authoring.tool_history(caller, tool_id)
+async def tool_history(caller: Caller, window: Window, tool_id: str) -> list[authoring.HistoryEntry]:
+    return window.of(await authoring.tool_history(caller, tool_id))
 
 
 @router.get("/tools/{tool_id}/diff")
@@ -63,8 +64,8 @@ async def test_tool(
 
 
 @router.get("/drafts")
-async def list_drafts(caller: Caller) -> list[authoring.DraftSummary]:
-    return await authoring.list_drafts(caller)
+async def list_drafts(caller: Caller, window: Window) -> list[authoring.DraftSummary]:
+    return window.of(await authoring.list_drafts(caller))
 
 
 @router.get("/drafts/{tool_id}")

@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations.access import clients
 from sealrun_server.operations.changes import Change
 
@@ -13,8 +14,8 @@ async def add_client(caller: Caller, body: clients.NewClient) -> clients.IssuedC
 
 
 @router.get("")
-async def list_clients(caller: Caller) -> list[clients.Client]:
-    return await clients.list_clients(caller)
+async def list_clients(caller: Caller, window: Window) -> list[clients.Client]:
+    return window.of(await clients.list_clients(caller))
 
 
 @router.get("/setup")

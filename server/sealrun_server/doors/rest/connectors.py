@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations import connectors
 from sealrun_server.operations.changes import Change
 from sealrun_server.operations.connectors import ConnectorView, ProviderView
@@ -14,8 +15,8 @@ async def add_connector(caller: Caller, body: connectors.NewConnector) -> Connec
 
 
 @router.get("/connectors")
-async def list_connectors(caller: Caller) -> list[ConnectorView]:
-    return await connectors.list_connectors(caller)
+async def list_connectors(caller: Caller, window: Window) -> list[ConnectorView]:
+    return window.of(await connectors.list_connectors(caller))
 
 
 @router.get("/connectors/{name}")
@@ -39,8 +40,8 @@ async def add_provider(caller: Caller, body: connectors.NewProvider) -> Provider
 
 
 @router.get("/token-providers")
-async def list_providers(caller: Caller) -> list[ProviderView]:
-    return await connectors.list_providers(caller)
+async def list_providers(caller: Caller, window: Window) -> list[ProviderView]:
+    return window.of(await connectors.list_providers(caller))
 
 
 @router.patch("/token-providers/{name}")

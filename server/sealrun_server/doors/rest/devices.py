@@ -3,6 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import NextPage, Window
 from sealrun_server.operations import device_owners, devices, enrolment
 from sealrun_server.operations.changes import Change
 
@@ -15,8 +16,8 @@ async def invite_device(caller: Caller, body: enrolment.NewInvite) -> enrolment.
 
 
 @router.get("/invites")
-async def list_invites(caller: Caller) -> list[enrolment.OpenInvite]:
-    return await enrolment.list_invites(caller)
+async def list_invites(caller: Caller, window: Window) -> list[enrolment.OpenInvite]:
+    return window.of(await enrolment.list_invites(caller))
 
 
 @router.post("/invites/identify")
@@ -31,9 +32,12 @@ async def withdraw_invite(caller: Caller, invite_id: str) -> enrolment.Withdrawn
 
 @router.get("/devices")
 async def list_devices(
-    caller: Caller, wanted: Annotated[devices.DeviceFilter, Query()]
+    caller: Caller, next_page: NextPage, wanted: Annotated[devices.DeviceFilter, Query()]
 ) -> list[devices.Device]:
-    return await devices.list_devices(caller, wanted)
+    found = await devices.list_devices(caller, wanted)
+    if wanted.limit and len(found) >= wanted.limit:
+        next_page.starts(after=found[-1].name)
+    return found
 
 
 @router.post("/device-owners")

@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations.access import oauth_apps
 
 router = APIRouter(prefix="/oauth-apps", tags=["AI clients"])
@@ -12,8 +13,8 @@ async def add_app(caller: Caller, body: oauth_apps.NewApp) -> oauth_apps.IssuedA
 
 
 @router.get("")
-async def list_apps(caller: Caller) -> list[oauth_apps.RegisteredApp]:
-    return await oauth_apps.list_apps(caller)
+async def list_apps(caller: Caller, window: Window) -> list[oauth_apps.RegisteredApp]:
+    return window.of(await oauth_apps.list_apps(caller))
 
 
 @router.delete("/{name}")

@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller, Ending
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations.access import account, groups, people, sessions, tokens
 from sealrun_server.operations.changes import Change
 
@@ -13,8 +14,8 @@ async def who_am_i(caller: Caller) -> people.Person:
 
 
 @router.get("/people")
-async def list_people(caller: Caller) -> list[people.Person]:
-    return await people.list_people(caller)
+async def list_people(caller: Caller, window: Window) -> list[people.Person]:
+    return window.of(await people.list_people(caller))
 
 
 @router.post("/people")
@@ -35,8 +36,8 @@ async def reset_sign_in(caller: Caller, name: str, ending: Ending) -> account.Re
 
 
 @router.get("/tokens")
-async def list_tokens(caller: Caller) -> list[tokens.Token]:
-    return await tokens.list_tokens(caller)
+async def list_tokens(caller: Caller, window: Window) -> list[tokens.Token]:
+    return window.of(await tokens.list_tokens(caller))
 
 
 @router.post("/tokens")
@@ -55,8 +56,8 @@ async def expire_token(caller: Caller, token_id: str) -> tokens.EndedToken:
 
 
 @router.get("/groups")
-async def list_groups(caller: Caller) -> list[groups.Group]:
-    return await groups.list_groups(caller)
+async def list_groups(caller: Caller, window: Window) -> list[groups.Group]:
+    return window.of(await groups.list_groups(caller))
 
 
 @router.post("/groups")

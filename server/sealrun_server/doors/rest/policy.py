@@ -2,6 +2,7 @@ from fastapi import APIRouter
 
 from sealrun_server.access.organization import Choices
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations import policy
 
 router = APIRouter(prefix="/policy", tags=["policy"])
@@ -23,8 +24,8 @@ async def explain_policy(caller: Caller, body: policy.Question) -> policy.Explan
 
 
 @router.get("/rules")
-async def list_rules(caller: Caller) -> list[policy.AllowRule]:
-    return await policy.list_rules(caller)
+async def list_rules(caller: Caller, window: Window) -> list[policy.AllowRule]:
+    return window.of(await policy.list_rules(caller))
 
 
 @router.delete("/rules/{rule_id}")

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sealrun_server.doors import run_export
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import NextPage
 from sealrun_server.operations import discovery, fleet, runs
 from sealrun_server.operations.base import Name
 from sealrun_server.runs.outcome import Page
@@ -46,8 +47,13 @@ async def start_fleet_run(
 
 
 @router.get("/runs")
-async def list_runs(caller: Caller, wanted: Annotated[runs.RunFilter, Query()]) -> list[runs.RunSummary]:
-    return await runs.list_runs(caller, wanted)
+async def list_runs(
+    caller: Caller, next_page: NextPage, wanted: Annotated[runs.RunFilter, Query()]
+) -> list[runs.RunSummary]:
+    found = await runs.list_runs(caller, wanted)
+    if len(found) == wanted.limit:
+        next_page.starts(before=found[-1].run_id)
+    return found
 
 
 @router.get("/runs/{run_id}")

@@ -1,14 +1,15 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations import secrets
 
 router = APIRouter(prefix="/secrets", tags=["Stored secrets"])
 
 
 @router.get("")
-async def list_secrets(caller: Caller) -> list[secrets.StoredSecret]:
-    return await secrets.list_secrets(caller)
+async def list_secrets(caller: Caller, window: Window) -> list[secrets.StoredSecret]:
+    return window.of(await secrets.list_secrets(caller))
 
 
 @router.put("/{name}")

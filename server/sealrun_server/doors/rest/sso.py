@@ -1,14 +1,15 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations.access import sso
 
 router = APIRouter(tags=["single sign-on"])
 
 
 @router.get("/sso/people")
-async def list_sso_people(caller: Caller) -> list[sso.SsoPerson]:
-    return await sso.list_people(caller)
+async def list_sso_people(caller: Caller, window: Window) -> list[sso.SsoPerson]:
+    return window.of(await sso.list_people(caller))
 
 
 @router.post("/sso/people")

@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations import toolboxes
 
 router = APIRouter(tags=["Connectors"])
@@ -12,5 +13,5 @@ async def sync_connector(caller: Caller, name: str, body: toolboxes.Sync) -> too
 
 
 @router.get("/connectors/{name}/tools")
-async def list_connector_tools(caller: Caller, name: str) -> list[toolboxes.ConnectorTool]:
-    return await toolboxes.list_connector_tools(caller, name)
+async def list_connector_tools(caller: Caller, window: Window, name: str) -> list[toolboxes.ConnectorTool]:
+    return window.of(await toolboxes.list_connector_tools(caller, name))

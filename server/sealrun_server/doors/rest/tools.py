@@ -3,6 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from sealrun_server.doors.rest.caller import Caller
+from sealrun_server.doors.rest.paging import Window
 from sealrun_server.operations.base import RevisionNumber
 from sealrun_server.operations.catalog import accepting, governing, tools
 from sealrun_server.operations.changes import Change
@@ -14,8 +15,8 @@ OldRevision = Annotated[int | None, Query(ge=0, lt=2**31, description="0 compare
 
 
 @router.get("")
-async def list_tools(caller: Caller, archived: bool = False) -> list[tools.ToolSummary]:
-    return await tools.list_tools(caller, archived=archived)
+async def list_tools(caller: Caller, window: Window, archived: bool = False) -> list[tools.ToolSummary]:
+    return window.of(await tools.list_tools(caller, archived=archived))
 
 
 @router.get("/{tool_id}")

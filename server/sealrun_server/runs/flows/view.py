@@ -30,14 +30,19 @@ class FlowResult(RunResult):
     steps: list[StepResult] = Field(
         description="The last 2,000. An AI client gets 20, and only how they ended"
     )
+    earlier_steps: int = Field(description="How many come before those. Pass it as steps_before to get them")
 
 
 def flow_result(tx: Transaction, run: Record, page: Page, *, for_client: bool) -> FlowResult:
     result = run_result(tx, run, page.model_copy(update={"device": None}))
     result.device = Lineage.of(run).device_name
-    if run.status == Status.RUNNING and (waiting := waiting_steps(tx).get(run.id)):
+    if run.status == Status.RUNNING and (waiting := waiting_steps(tx, run.person_id).get(run.id)):
         result.status, result.approval_url = Status.AWAITING_APPROVAL, approval_url(tx, waiting[0])
         result.message = f"The flow has paused before {waiting[0].tool}. {waiting_message(waiting[0])}"
+    own = flow_steps.c.run_id == run.id
+    count = tx.scalar(select(func.count()).where(own))
+    end = min(count, page.steps_before or count)
+    earlier = max(0, end - (_STEPS_FOR_CLIENTS if for_client else _STEPS_SHOWN))
     found = (
         select(*flow_steps.c["path", "status", "duration_ms", "child_id", "message"], runs.c.tool)
         .add_columns(
@@ -45,11 +50,16 @@ def flow_result(tx: Transaction, run: Record, page: Page, *, for_client: bool) -
             func.substr(flow_steps.c.output, 1, _OUTPUT_BYTES + 1).label("output"),
         )
         .outerjoin_from(flow_steps, runs, runs.c.id == flow_steps.c.child_id)
-        .where(flow_steps.c.run_id == run.id)
-        .order_by(flow_steps.c.number.desc())
-        .limit(_STEPS_FOR_CLIENTS if for_client else _STEPS_SHOWN)
+        .where(own)
+        .order_by(flow_steps.c.number, flow_steps.c.path)
+        .slice(earlier, end)
     )
-    return FlowResult(**dict(result), steps=[_step(run, row, for_client) for row in reversed(tx.all(found))])
+    rows = tx.all(found)
+    held_back = next((row for row in rows if row.status == Status.RUNNING and row.message), None)
+    if result.status == Status.RUNNING and held_back:
+        result.message = f"Step '{held_back.path}' has not started. {held_back.message}"
+    steps = [_step(run, row, for_client) for row in rows]
+    return FlowResult(**dict(result), steps=steps, earlier_steps=earlier)
 
 
 def _step(run: Record, row: Record, for_client: bool) -> StepResult:

@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from sealrun_server.doors.console.rendering import Visitor, render
+from sealrun_server.doors.console.rendering import Visitor, query_as, render
 from sealrun_server.operations import approvals, policy
 from sealrun_server.operations.runs import describe_request
 from sealrun_shared.errors import Conflict, Forbidden, NotFound
@@ -10,7 +10,9 @@ router = APIRouter()
 
 @router.get("/approvals")
 async def inbox(request: Request, caller: Visitor) -> Response:
-    return render(request, caller, "approvals.html", waiting=await approvals.list_approvals(caller))
+    wanted = query_as(request, approvals.PendingPage)
+    waiting = await approvals.list_approvals(caller, wanted)
+    return render(request, caller, "approvals.html", waiting=waiting, wanted=wanted)
 
 
 @router.get("/approvals/{run_id}")

@@ -1,4 +1,6 @@
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 
 from sealrun_server.access.principal import PersonRole
 from sealrun_server.doors.console.rendering import Visitor, render
@@ -12,16 +14,20 @@ _SHOWN = 50
 
 
 @router.get("/people")
-async def people_page(request: Request, caller: Visitor, query: str = "") -> Response:
+async def people_page(
+    request: Request, caller: Visitor, query: str = "", offset: Annotated[int, Query(ge=0)] = 0
+) -> Response:
     found = [
         person for person in await people.list_people(caller) if name_key(query) in name_key(person.name)
     ]
-    shown = {person.name for person in found[:_SHOWN]}
+    page = found[offset : offset + _SHOWN]
+    shown = {person.name for person in page}
     return render(
         request,
         caller,
         "people.html",
-        people=found[:_SHOWN],
+        people=page,
+        offset=offset,
         sso={each.name: each for each in await sso.list_people(caller)},
         tokens=[each for each in await tokens.list_tokens(caller) if each.person in shown],
         provider=caller.service.home.settings.sso_issuer,
