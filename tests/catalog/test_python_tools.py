@@ -144,6 +144,31 @@ _IMPORTS = (
         ("tempfile.mkdtemp(dir='/etc')", "'tempfile.mkdtemp' is not known"),
         ("str = lambda _: 'reboot'; os.system(str('ls'))", "'os.system' is not known"),
         ("import xml.etree.ElementTree as X; X.parse('a').write('b')", "ElementTree.parse' is not known"),
+        ("from boto3 import client, resource", "'import boto3' is not known"),
+        (
+            "line = ['find', '.']; line.append('-delete'); subprocess.run(line)",
+            "'subprocess.run' is not known",
+        ),
+        ("a = ['find', '.']; b = a; b[1] = '-delete'; subprocess.run(a)", "'subprocess.run' is not known"),
+        ("a = b = ['find', '.']; b[1] = '-delete'; subprocess.run(a)", "'subprocess.run' is not known"),
+        (
+            "a = ['find']; subprocess.run(a).args.append(text); subprocess.run(a)",
+            "'subprocess.run' is not known",
+        ),
+        ("subprocess.run('nginx -s reload'.split())", "'nginx -s reload' is not known"),
+        ("def run(line): os.system(line)\n    run('ls'); run('frob')", "'frob' is not known"),
+        (
+            "def run(line): os.system(line)\n    run('ls'); list(map(run, ['frob']))",
+            "'os.system' is not known",
+        ),
+        ("def run(line): os.system(line)\n    run(text)", "can run any command"),
+        ("os.system(__doc__)\nif False: __doc__ = 'ls'", "'os.system' is not known"),
+        ("import sqlite3; sqlite3.connect('/a.db')", "'sqlite3.connect' is not known"),
+        (
+            "import sqlite3; sqlite3.connect('file:a?mode=ro', uri=True).execute('vacuum into 1')",
+            "'.execute' is not",
+        ),
+        ("import socket; subprocess.run(['ls'], stdout=socket.socket())", "'subprocess.run' is not known"),
         ("exec('1')", "'exec' is not known"),
         ("h.get(f'https://{text}/a')", "contacts a host"),
         ("line = 'ls ' + text; os.system(line)", "can run any command"),
@@ -168,7 +193,13 @@ def test_what_is_not_known_to_read_is_named(body, said):
         "return type(text).__name__, type(text) is str, Path.home().name.replace('a', 'b')",
         "import optparse; p = optparse.OptionParser(__doc__); p.add_option('--warn-at'); p.parse_args()[0].warn_at",
         "import xml.etree.ElementTree as X; return X.fromstring(text).find('a').attrib",
-        "return os.environ['HOME'], os.path.exists(text)",
+        "line = ['df', '-h', text]; print(' '.join(line)); subprocess.run(line)",
+        "def run(line): return subprocess.getoutput(line)\n    return run('uptime'), run(line='df -h')",
+        "for each in ('uptime', 'df -h'): subprocess.run(each.split())",
+        "import sqlite3; sqlite3.connect('file:/a.db?mode=ro', uri=True).execute('select 1').fetchall()",
+        "import configparser; c = configparser.ConfigParser(); c.read(text); c.has_section('a'), c.options('a')",
+        "import socket; s = socket.socket(); s.settimeout(1); s.connect_ex(('example.com', 443))",
+        "return 'A' in os.environ, os.environ['HOME'], os.path.exists(text)",
         "folder = tempfile.mkdtemp(); open(f'{folder}/a', 'w').write(text); rmtree(folder)",
     ],
 )
@@ -179,7 +210,8 @@ def test_what_only_reads_is_clean(body):
 
 def test_a_class_of_its_own_lends_no_name_to_a_method_that_changes():
     own = "from pathlib import Path\nclass A:\n    def tally(self): pass\n    def unlink(self): pass\n"
-    assert review(f"{own}def execute(text): A().tally()").concerns == []
+    lent = review(f"{own}def execute(text): A().tally()")
+    assert lent.concerns == [] and ".tally is taken to be the script's own" in lent.needs_trust
     assert "'.unlink'" in review(f"{own}def execute(text): Path(text).unlink()").concerns[0]
 
 

@@ -23,7 +23,7 @@ READING = {
     BASH: r"""
     sleep 5 >/dev/null 2>&1 & echo a >&2; echo b >/dev/stderr; sh -c 'exit 1'; sleep 9 & job=$!; kill -s TERM "$job"
     echo 'rm -rf /' "reboot" # rm x⏎cat <<E⏎rm x⏎E⏎cat <<'E'⏎$(rm x)⏎E
-    t=$(mktemp -d); trap 'rm -rf "$t"' EXIT; f="$t/a"; ls | tee "$f" > "${t}/b"
+    t=$(mktemp -d) || exit; trap 'rm -rf "$t"' EXIT; f="$t/a"; ls | tee "$f" > "${t}/b"
     systemctl status "$text"; command -v reboot; kill -0 1; crontab -l; mount; defaults read a; rpm -qi a
     [ "$text" -gt 0 ]; [[ $text == a && $# -gt 0 ]]; echo $((${#text} + 1)) ${a:-$text}
     n=$(wc -l < "$text"); echo $((n + 1)); bash -c 'echo "$1"' _ "$text"
@@ -43,6 +43,8 @@ READING = {
     used=$(free -m | awk '/Mem/ {print $3}'); awk "BEGIN { print $used / 1024 }"; mysql -N -e 'SHOW STATUS'
     curl -s https://example.com | python3 -c 'import json, sys; print(json.load(sys.stdin)["a"])'
     git -C /srv branch --show-current; mysql a -e 'SHOW STATUS'; apt-get upgrade -s; uniq -c a; xxd -ps a; jobs -p
+    d=$(mktemp -d) || { echo "No room" >&2; exit 1; }; ls > "$d/a"; e=$(mktemp -d); ls > "${e:?}/a"; rm -rf "$e"
+    me=$(stat -f%Su /dev/console); eval echo "~$me"; ls | perl -ne 'print $1 if /a(\d+)$/'; chage -l $text
     mdls -name kMDItemVersion -raw "$text"; podman ps -a; awk '{ print $1 / 1e6 }'; printf '%d%%n' 1; rpm -q a
     """,
     ZSH: r"""
@@ -64,7 +66,13 @@ READING = {
     Start-Job { Get-Date } | Wait-Job; $ping = [Net.NetworkInformation.Ping]::new(); $ping.Send('example.com')
     function Show-One { 1 }; Start-Job { 1 }; 1 | % { Show-One }; wmic os get a,b; $a.Replace('-', 'b').Replace('b', '')
     """,
-    POWERSHELL: "gwmi Win32_BIOS; curl https://example.com -UseBasicParsing",
+    POWERSHELL: r"""
+    gwmi Win32_BIOS; curl https://example.com -UseBasicParsing
+    gwmi -Query "select * from Win32_Service where Name='$text'"
+    function Show-Class($class) { gwmi $class }; Show-Class Win32_BIOS; Show-Class -class Win32_Fan; gci | % Title
+    $all = 'Win32_BIOS', 'Win32_Fan'; foreach ($each in $all) { gwmi $each }; $p = @{ Class = 'Win32_Fan' }; gwmi @p
+    $group = [adsi]'WinNT://./a'; $group.Invoke('Members'); $s = New-Object -ComObject Schedule.Service; $s.Connect()
+    """,
 }
 
 # Each script, and after the arrow what its concern names if that is not the whole script.
@@ -221,6 +229,30 @@ UNKNOWN = {
     printf %n PATH → printf
     echo {a}</etc/a → could not be reviewed
     a=(); declare a="$text" → declare
+    t=$(mktemp -d); rm -rf "$t/etc" → `|| exit` after mktemp
+    t=$(mktemp -d); rm -rf "$t"/* → rm
+    t=$(mktemp -d); cd "$t"; rm * → rm
+    t=$(mktemp -d) && echo a; ls > "$t/a" → > "$t/a"
+    t=$(mktemp -d) || echo a; ls > "$t/a" → > "$t/a"
+    t=$(mktemp -d) || (exit 1); ls > "$t/a" → > "$t/a"
+    t=$(mktemp -d) || { rm -r "$t/etc"; exit; } → rm
+    ! t=$(mktemp -d) || exit; ls > "$t/a" → > "$t/a"
+    t=$(mktemp -d) u=$(true) || exit; ls > "$t/a" → > "$t/a"
+    export t=$(mktemp -d) || exit; ls > "$t/a" → > "$t/a"
+    trap 'rm -r "$t/etc"' EXIT; t=$(mktemp -d) || exit → rm
+    set -e; set +e; t=$(mktemp -d); ls > "$t/a" → > "$t/a"
+    set -e; f() { t=$(mktemp -d); ls > "$t/a"; }; f || : → > "$t/a"
+    (set -e); t=$(mktemp -d); ls > "$t/a" → > "$t/a"
+    local a=echo; $a frob → frob
+    declare -g a=echo; $a frob → frob
+    declare a=echo </none; $a frob → frob
+    eval echo "~$text" → eval
+    perl -pe 's/a/`frob`/e' → perl
+    perl -pe 's/a/@{[ frob ]}/' → perl
+    perl -ne 'print if /(?{ frob })/' → perl
+    perl -pi -e 's/a/b/' → perl
+    perl -ne print '/sbin/frob|' → perl
+    defaults export a b
     readonly a⏎a=echo⏎$a frob → frob
     """,
     ZSH: r"""
@@ -312,12 +344,41 @@ UNKNOWN = {
     function Clear-Frob { 1 }; $a = { Clear-Frob }; Start-Job $a → Clear-Frob
     function Clear-Frob { 1 }; $a = 'Start-Job'; & $a { Clear-Frob } → $a
     function Clear-Frob { 1 }; Clear-Frob & → Clear-Frob
+    $t = New-TemporaryFile; Remove-Item "$t/Windows" → Remove-Item
+    $profile = New-TemporaryFile; 1 > $profile → > $profile
+    [int]$a = 'query'; sc.exe $a stop b → sc.exe
+    $a = 'query'; sc.exe $global:a stop b → sc.exe
+    if ($text) { $env:name = 'Win32_Fan' }; Get-CimInstance $env:name → Get-CimInstance
+    function Use-Sc($a) { sc.exe $a b }; Use-Sc query; Use-Sc stop → sc.exe
+    function Use-Net($a) { ipconfig $a }; Use-Net /all; Use-Net -a -release → ipconfig
+    function Use-Sc([Parameter(ValueFromPipeline)]$a) { sc.exe $a b }; Use-Sc query; 'stop' | Use-Sc → sc.exe
+    $all = 'query', 'qc'; $all[0] = 'stop'; foreach ($a in $all) { sc.exe $a b } → sc.exe
+    $a = @{ name = [adsi]'WinNT://./a' }; $a.name.Remove('WinNT://b') → .Remove()
+    $a = [Collections.Stack]::new(); $a.Push([adsi]'WinNT://./a'); $a.Add('WinNT://b') → .Add()
+    (Get-CimInstance MSFT_iSCSITarget).Connect() → .Connect()
+    (Get-Item a).MoveTo.Invoke('Members') → .Invoke()
+    ([adsi]'WinNT://./a').Invoke('SetPassword', 'b') → .Invoke()
+    Get-DnsServerStatistics -Clear
+    Get-WindowsReservedStorageState -LogPath a
+    dcdiag /c
+    dcdiag /test:CutoffServers
+    wmic product get name
+    cmd /c wmic path Win32_Product get name → Win32_Product
+    wmic path ('Win32_' + 'Product') get name → wmic
+    wmic path $text get name → wmic
     """,
     POWERSHELL: r"""
     sc query a
     wget --mirror https://example.com
     Get-CimInstance -Query "select Name from Win32_Product where Name = '$text'" → Win32_Product
     $class = 'Win32_Product'; Get-WmiObject $class → Win32_Product
+    Get-WmiObject $text → Win32_Product repairs
+    Get-WmiObject ('Win32_' + 'Product') → Win32_Product repairs
+    Get-CimInstance -KeyOnly "Win32_P$text" → Win32_Product repairs
+    Get-CimInstance -Q "select * from $text" → Win32_Product repairs
+    $p = @{ ClassName = 'Win32_Fan' }; $p.ClassName = $text; Get-CimInstance @p → Win32_Product repairs
+    Import-Csv a | Get-CimInstance → Win32_Product repairs
+    Get-CimInstance CIM_Product → CIM_Product
     $block = (Get-Command a.ps1).ScriptBlock; 1 | Where-Object $block → ScriptBlock
     1 | Sort-Object ${function:mkdir} → function:mkdir
     """,
@@ -356,6 +417,71 @@ def test_anything_else_is_a_concern_that_names_it(shell):
 @pytest.mark.parametrize("source", ['printf "%5d" "$text"', 'exit "$text"', "shift $text", "COLUMNS=$text"])
 def test_zsh_calculates_in_more_places(source):
     assert "'text' reaches" in review(ZSH, source, Parameter("text"), risk=Risk.MEDIUM).concerns[0]
+
+
+@needs.pwsh
+def test_a_class_that_repairs_is_seen_at_the_end_of_a_long_query():
+    [found] = reviews(PWSH, [f"Get-CimInstance -Query 'select {'Name, ' * 100}Vendor from Win32_Product'"])
+    assert "Win32_Product" in found.concerns[0]
+
+
+@pytest.mark.parametrize("setting", ["-e", "-euo pipefail", "-o errexit"])
+def test_a_script_that_stops_at_errors_has_its_temporary_folder(setting):
+    found = review(BASH, f'set {setting}\nt=$(mktemp -d)\ntrap \'rm -rf "$t"\' EXIT\nls > "$t/a"')
+    assert (found.concerns, found.needs_trust) == ([], None)
+
+
+# Scripts that have no concern, and after the arrow why an admin must still see a builder's, if one must.
+ASSUMED = {
+    BASH: r"""
+    u=$(whoami); sudo -u $u echo frob → left one of its values empty
+    : $((1 / 0)); a=echo⏎$a frob → left one of its values empty
+    readonly b=1⏎b=2; a=echo⏎$a frob → left one of its values empty
+    t=$(mktemp -d) || exit⏎trap 'rm -r "$t/etc"' EXIT⏎t=$(mktemp -d) || exit → left one of its values empty
+    : $((1 / 0)); frob() { :; }⏎frob → keep a function from being defined
+    total=$(cat a); n=$(free | awk 'NR == 1 { print $1 }'); echo $((n)) → hide a command
+    sqlite3 /a.db 'select 1' → database
+    bash -c "sqlite3 /a.db 'select 1'" → on line 2, it queries a database
+    u=$(whoami); sudo -u "$u" echo frob; n=$(free | awk '/Mem/ { print $2 }'); echo $((n / 2))
+    : $((1 / 0))⏎a=echo; b=ls⏎$a frob; $b
+    """,
+    PWSH: r"""
+    $a = @{ name = Get-Item a }; $a.name.Replace('b', 'c') → called on a text
+    $a = @{}; $p = @{ pv = 'a' }; Get-Item b @p | % { $a.Attributes = 0 } → splats
+    $b = (Get-Command a.ps1).$text; 1 | Where-Object $b → another script's code
+    Measure-Command (Get-Content $text) → another script's code
+    [wmi]$text → class is not named
+    Test-Path "\\a\$text" → another computer
+    $p = @{ Path = 'a' }; $p.Force = $true; Get-Item @p | ? Length -gt (Get-Random) | select Name, @{ e = { 1 } }
+    """,
+}
+
+
+@pytest.mark.parametrize("shell", [BASH, pytest.param(PWSH, marks=needs.pwsh)])
+def test_what_cannot_be_proved_needs_trust(shell):
+    cases = [line.partition(" → ") for line in lines(ASSUMED[shell])]
+    for (source, _, reason), found in zip(cases, reviews(shell, [case[0] for case in cases]), strict=True):
+        assert found.concerns == [], source
+        assert reason in (found.needs_trust or "") and bool(reason) == bool(found.needs_trust), source
+
+
+@needs.pwsh
+def test_a_callers_text_is_followed_into_functions_and_blocks():
+    passed = {
+        "function Use-Code($a, $b) { iex $a }; Use-Code $text": True,
+        "function Use-Code { param($a, $b) iex $a }; Use-Code -a $text": True,
+        "function Use-Code { iex $args[0] }; Use-Code $text": True,
+        "function Use-Code([Parameter(ValueFromPipeline)]$a) { iex $a }; $text | Use-Code": True,
+        "& { param($a) iex $a } $text": True,
+        "Invoke-Command { param($a) iex $a } -ArgumentList $text": True,
+        "$text | % { iex $_ }": True,
+        "function Use-Code($a, $b) { iex $a }; Use-Code -a ls -b $text": False,
+        "$text | % { $_ }; 'ls' | % { iex $_ }": False,
+    }
+    found = examine(
+        [tool(PWSH, f"param($text) {each}", Parameter("text"), risk=Risk.MEDIUM) for each in passed]
+    )
+    assert {source: bool(each.concerns) for source, each in zip(passed, found, strict=True)} == passed
 
 
 def test_what_is_unknown_is_no_concern_at_a_higher_risk():

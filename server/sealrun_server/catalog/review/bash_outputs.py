@@ -8,10 +8,12 @@ from sealrun_server.catalog.review.values import ANY, NUMBER, PLAIN, SCRATCH
 _LONGEST = 1000
 # The last command of a pipeline as it is written, and what it may print.
 _OUTPUTS = [
-    (r"mktemp( -[dq]+| --directory)*( (-t |/tmp/)[\w.-]*XXX)?", [SCRATCH]),
+    (r"mktemp( -[dq]+| --directory)*( (-t |/tmp/)[\w.-]*XXX[\w.-]*)?", [SCRATCH]),
     (r"whoami|logname|hostname( -[sf])?|uname( -[rms])?|id -[ugn]+( -n)?( [^-\s]\S*)?|arch", [PLAIN]),
-    (r"stat -f ?%S?u /dev/console|sw_vers -productVersion", [PLAIN]),
-    (r"nproc( --all)?|getconf \w+|date( -u)? \+%s|stat (-c ?%[sY]|-f ?%[zm]) [^-\s]\S*", [NUMBER]),
+    (r"stat -f ?%S?u /dev/console|sw_vers --?(productVersion|buildVersion)", [PLAIN]),
+    (r"defaults read /Library/Preferences/com\.apple\.loginwindow(\.plist)? lastUserName", [PLAIN]),
+    (r"nproc( --all)?|date( -u)? \+%s|stat (-c ?%[sY]|-f ?%[zm]) [^-\s]\S*", [NUMBER]),
+    (r"getconf (LONG_BIT|PAGE_?SIZE|CLK_TCK|_NPROCESSORS_\w+)", [NUMBER]),
     (r"tput (seta[fb] \d+|bold|sgr0|smul|rmul|dim)", ["\x1b"]),
     (r"e?grep -[EFiwxv]*q[EFiwxv]* [^-].*", [""]),
     (r"date( -u)? \+(%[YmdHMSFTs][-_:.T]?)+", [PLAIN]),
@@ -20,11 +22,15 @@ _OUTPUTS = [
 ]
 _LOCATES = re.compile(r"(which|command -v|type -[pP]) ([\w.-]+)")
 # Pipelines that pick one figure from what the kernel reports.
-_COUNTERS = r"/proc/(meminfo|loadavg|uptime|stat)"
-_PICKS = r"(grep( -[a-zE]+)? [\w^:'-]+|(head|tail) -(n ?)?\d+)"
-_FIELD = r"awk (/[\w^:]+/|NR ?== ?\d+)? ?\{ ?print \$\d+( ?[-+*/] ?\$?\d+)* ?\}"
+# They must miss its headings and labels, which arithmetic would take for the names of variables.
+_ROW = r"\^?(Mem|Swap)\w*:?"
+_SUM = r"( ?[-+*/] ?\$?\d+)* ?\}"
 _FIGURE = re.compile(
-    rf"(free( -[bkmg])?|cat {_COUNTERS}|{_PICKS} {_COUNTERS})( \| {_PICKS})* \| {_FIELD}|{_FIELD} {_COUNTERS}"
+    rf"free( -[bkmg])? \| (grep( -i)? {_ROW} \| awk |awk (/{_ROW}/|NR ?== ?[23]) ?)\{{ ?print \$[2-7]{_SUM}"
+    rf"|(cat /proc/meminfo \| grep( -i)? [\w^:]+|grep( -i)? [\w^:]+ /proc/meminfo) \| awk \{{ ?print \$2{_SUM}"
+    rf"|awk /[\w^:]+/ ?\{{ ?print \$2{_SUM} /proc/meminfo"
+    rf"|cat /proc/(loadavg|uptime) \| awk \{{ ?print \$[1-3]{_SUM}"
+    rf"|awk \{{ ?print \$[1-3]{_SUM} /proc/(loadavg|uptime)"
 )
 _SCUTIL_SHOWS = re.compile(r"echo show [\w:/.]+ \| scutil|scutil <<< show [\w:/.]+")
 _CONSOLE_USER = re.compile(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sealrun_server.catalog.review.bash_tree import (
+    DECLARING,
     Arithmetic,
     Assignment,
     Command,
@@ -44,7 +45,6 @@ _ORDINARY = re.compile(r"""[^ \t\n;&|()<>\[\]}'"`$\\]+|.""", re.DOTALL)
 _PLAIN_WORD = re.compile(r"[\w./:=,+%-]*+(?=[ \t\n;&|)])")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _ESCAPES |= dict.fromkeys(("e", "x1b", "x1B", "033"), "\x1b")
-_DECLARING = ("local", "declare", "typeset", "export", "readonly")
 # The patterns are few and fixed, and re's own cache is too slow to ask at every character.
 _compile = functools.cache(re.compile)
 
@@ -111,11 +111,14 @@ class _Parser:
     def _keyword(self, word: str) -> bool:
         return bool(self._token(word + _ENDS_WORD))
 
-    def _skip_lines(self) -> None:
+    def _skip_lines(self) -> bool:
+        skipped = False
         while self._token("\n"):
+            skipped = True
             documents, self._documents = self._documents, []
             for document in documents:
                 self._document(*document)
+        return skipped
 
     @contextmanager
     def _deeper(self) -> Iterator[None]:
@@ -130,29 +133,34 @@ class _Parser:
     def _list(self, closer: str = "", *, certain: bool = True) -> Group:
         statements: list[Statement] = []
         with self._deeper():
-            self._skip_lines()
+            starts_line = self._skip_lines()
             while not _CLOSER.match(self.source, self.at):
                 chain = [self._pipeline()]
-                while self._token(r"&&|\|\|"):
+                while joint := self._token(r"&&|\|\|"):
                     self._skip_lines()
-                    chain.append(Group([self._pipeline()], certain=False))
+                    chain.append(Group([self._pipeline()], certain=False, follows_failure=joint[0] == "||"))
                 separator = self._token(r"&|;(?![;&])|(?=\n)")
-                statements.append(Group(chain, certain=not separator or separator[0] != "&"))
+                is_awaited = not separator or separator[0] != "&"
+                statements.append(Group(chain, is_awaited, starts_line=starts_line))
                 if not separator:
                     break
-                self._skip_lines()
+                starts_line = self._skip_lines()
         if closer:
             self._expect(closer)
         return Group(statements, certain)
 
     def _pipeline(self) -> Statement:
+        has_prefix = False
         while self._token(_PREFIX):
-            pass
+            has_prefix = True
         stages = [self._command()]
         while self._token(r"\|(?!\|)&?"):
             self._skip_lines()
             stages.append(self._command())
-        return stages[0] if len(stages) == 1 else Group(stages, certain=False, is_pipeline=True)
+        if len(stages) > 1:
+            return Group(stages, certain=False, is_pipeline=True)
+        # After !, the status is no longer the command's own.
+        return Group(stages) if has_prefix else stages[0]
 
     def _command(self) -> Statement:
         self._take(_BLANKS)
@@ -254,7 +262,7 @@ class _Parser:
         while True:
             if self._redirect(command):
                 continue
-            declares = not command.words or command.words[0].written in _DECLARING
+            declares = not command.words or command.words[0].written in DECLARING
             if declares and (name := self._take(_ASSIGNMENT)):
                 command.assignments.append(self._assignment(name[1]))
             elif (word := self._word()).written:

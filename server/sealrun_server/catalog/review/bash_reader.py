@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 
 from sealrun_server.catalog.review import bash_outputs
+from sealrun_server.catalog.review.bash_failures import Guards
 from sealrun_server.catalog.review.bash_parser import Unreadable, parse
 from sealrun_server.catalog.review.bash_tree import (
+    DECLARING,
     Assignment,
     Command,
     Function,
@@ -27,10 +29,12 @@ from sealrun_server.catalog.review.values import (
     MOST_ALTERNATIVES,
     NUMBER,
     QUOTES,
+    SCRATCH,
     Holds,
     Reference,
     arguments_in,
 )
+from sealrun_shared.reserved_names import is_reserved
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Shell
 
@@ -55,7 +59,6 @@ _SHELLS_OWN = re.compile(
 )
 # Programs of macOS whose names scripts commonly give to functions of their own.
 _EVERYDAY_NAMES = ("log", "profiles")
-_DECLARING = ("local", "declare", "typeset", "export", "readonly")
 # The system's own descriptions of itself, which only set these variables and others that no script relies on.
 _RELEASE_FILES = ("/etc/os-release", "/usr/lib/os-release", "/etc/lsb-release")
 _RELEASE_VARIABLES = (
@@ -64,7 +67,7 @@ _RELEASE_VARIABLES = (
 )
 # For each builtin that fills the variables that it is given: its options without a value, and with one.
 _FILLING = {
-    "read": ("rsaA", "dnNptu"),
+    "read": ("ersaA", "dnNptu"),
     "mapfile": ("t", "dnsu"),
     "readarray": ("t", "dnsu"),
     "unset": ("v", ""),
@@ -107,6 +110,11 @@ class _Reader:
         self.functions: set[str] = set()
         self.integers = set(_INTEGERS)
         self.arrays = {"GROUPS"}
+        self.constants: set[str] = set()
+        self.guards = Guards()
+        self.has_trap = False
+        # The variables that a failure may empty after they have been set. Only a trap would see that.
+        self.set_again: list[str] = []
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
 
@@ -117,21 +125,44 @@ class _Reader:
             self.defined.add(name)
             self.values.assign(f"{name}[@]", [MANY], Holds.LIST)
         try:
-            self._walk(parse(source, zsh=self.shell is Shell.ZSH, line=line))
+            for statement in parse(source, zsh=self.shell is Shell.ZSH, line=line).statements:
+                self.words.line_may_be_cut &= not (isinstance(statement, Group) and statement.starts_line)
+                self.guards.see_outermost(statement)
+                self._walk(statement)
             while self.bodies:
                 name = next(iter(self.bodies))
                 self._forget_arguments(name)
                 self._enter(name)
             for check in self.checks:
                 check()
-            self.found.calculates_with_text |= self._calculates_with_text()
+            if not self.found.doubts:
+                self._check_arithmetic()
+                self._check_after_failures()
         except Unreadable as error:
             self.found.unread = f"the syntax at {quoted(error.text)} on line {error.line} is not understood"
 
-    def _calculates_with_text(self) -> bool:
-        names = {name for sink in self.found.sinks if sink.use is Use.ARITHMETIC for name in sink.names}
-        texts = (text for name in sorted(names) for text in self.values.texts([Reference(name)]))
-        return not all(map(_NUMERIC.fullmatch, texts))
+    def _check_arithmetic(self) -> None:
+        """Bash runs a command that is hidden in text which it takes as a number."""
+        sums = [sink for sink in self.found.sinks if sink.use is Use.ARITHMETIC]
+        for name, line in {name: sink.line for sink in sums for name in sink.names}.items():
+            if not all(map(_NUMERIC.fullmatch, self.values.texts([Reference(name)]))):
+                self.found.assume("arithmetic or an unquoted test uses text that could hide a command", line)
+
+    def _check_after_failures(self) -> None:
+        """Checks it all again, with nothing in place of each value that a failure would lose."""
+        lost = self.words.fallible + self.set_again * self.has_trap
+        if not lost or self.found.unproven:
+            return
+        for name in lost:
+            self._set(name, [""], [""])
+        found, self.found = self.found, Findings(steps_left=self.found.steps_left)
+        for check in self.checks:
+            check()
+        trial, self.found = self.found, found
+        found.spend(found.steps_left - trial.steps_left)
+        if trial.doubts or trial.unread or trial.unproven:
+            line = trial.doubts[0].line if trial.doubts else self.words.line
+            found.assume("a command could do something else if a failure left one of its values empty", line)
 
     def _walk(self, statement: Statement) -> None:
         match statement:
@@ -141,6 +172,8 @@ class _Reader:
             case Function(name):
                 if _SHELLS_OWN.fullmatch(name) or (name in UNIX and name not in _EVERYDAY_NAMES):
                     self.found.doubt(f"a function that replaces {name}", statement.line)
+                if self.words.line_may_be_cut and self.defined.is_outermost:
+                    self.found.assume("an error could keep a function from being defined", statement.line)
                 self.defined.add(f"{name}()")
                 self.functions.add(name)
                 self.bodies.setdefault(name, []).append(statement)
@@ -155,6 +188,7 @@ class _Reader:
                     names = self.words.printed_names(statements[-2])
                     self.found.evaluate("a shell's input", names, statements[-1].line)
             case Group(statements, certain=True):
+                self.guards.see_group(statement)
                 for each in statements:
                     self._walk(each)
             case Group(statements):
@@ -171,12 +205,13 @@ class _Reader:
     def _command(self, command: Command) -> None:
         self.words.line = line = command.line
         name = command.words[0].constant if command.words and not command.keyword else None
+        self.guards.see_command(command)
         words = [self.words.expand(word) for word in command.words]
         fed = [each for redirect in command.redirects for each in self._redirect(redirect, command)]
         self.words.line = line
         if command.keyword == "[[":
             self._test(command.words, words)
-        elif name in _DECLARING:
+        elif name in DECLARING:
             self._declaration(command, words)
         else:
             for assignment in command.assignments:
@@ -185,6 +220,7 @@ class _Reader:
                 if fed and _is_shell(command):
                     self.found.evaluate("a shell's input", fed, line)
                 self._call(name or "", command, words, fed)
+                self.words.line_may_be_cut |= name not in ("set", "echo", "cd")
 
     def _call(self, name: str, command: Command, words: list[Expanded], fed: list[str]) -> None:
         constants = [word.constant for word in command.words[1:]]
@@ -203,6 +239,7 @@ class _Reader:
             self.words.calculate_word(command.words[index], words[index])
         if name == "let":
             return
+        self.has_trap |= name == "trap"
         if name == "trap" and constants and constants[0] and not constants[0].startswith("-"):
             with self.defined.branch():
                 self._walk(parse(constants[0], zsh=self.shell is Shell.ZSH, line=command.line))
@@ -241,14 +278,14 @@ class _Reader:
         return 1 if name in ("let", *_ZSH_CALCULATING) else None
 
     def _run(self, words: list[Expanded], line: int, has_input: bool) -> None:
-        for call in self._alternatives(words):
+        for call in self._alternatives(words, line):
             for shell, code in read_call(self.found, call, line, has_input=has_input):
                 read_code(self.found, code, shell, line, self.depth + 1)
 
-    def _alternatives(self, words: list[Expanded]) -> Iterator[list[Word]]:
+    def _alternatives(self, words: list[Expanded], line: int) -> Iterator[list[Word]]:
         choices, count = [], 1
         for word in words:
-            texts = self.values.texts(word.template)
+            texts = self._texts(word, line)
             if count * len(texts) > MOST_ALTERNATIVES:
                 texts = [MANY]
             count *= len(texts)
@@ -256,6 +293,14 @@ class _Reader:
                 [[Word(each, word.written, word.names) for each in arguments_in(t)] for t in texts]
             )
         return ([each for word in chosen for each in word] for chosen in product(*choices))
+
+    def _texts(self, word: Expanded, line: int) -> list[str]:
+        texts = self.values.texts(word.template)
+        if len(texts) > 1 and any(SCRATCH in text and text.replace(SCRATCH, "") in texts for text in texts):
+            self.found.advice[line] = (
+                "If it is meant for a temporary folder, put `|| exit` after mktemp. Otherwise remove it"
+            )
+        return texts
 
     # Variables
 
@@ -295,8 +340,26 @@ class _Reader:
         else:
             self.values.assign(name, template, Holds.EACH_ITEM if is_list else Holds.TEXT)
             self.values.assign(f"{name}[@]", [MANY], Holds.LIST)
-        if not command.words or command.words[0].constant in _DECLARING:
-            self.defined.add(name)
+        if self._assigns_for_good(command):
+            parts = (part for item in assignment.items for part in item.parts)
+            self._define(name, any(isinstance(part, Substitution) and part.is_checked for part in parts))
+
+    def _assigns_for_good(self, command: Command) -> bool:
+        """Not for one program alone, nor where the shell may refuse the command."""
+        builtin, *options = [word.constant or "" for word in command.words] or ["declare"]
+        # The Bash of macOS has neither -g nor -A.
+        is_refused = (builtin == "local" and not self.words.scope) or any(
+            re.match(r"-\w*[gA]", each) for each in options
+        )
+        return builtin in DECLARING and not command.redirects and not is_refused
+
+    def _define(self, name: str, is_checked: bool) -> None:
+        self.words.line_may_be_cut |= name in self.constants or is_reserved(name, self.shell)
+        if name in self.defined or not self.defined.is_outermost:
+            self.set_again += [name] * is_checked
+        elif self.words.line_may_be_cut:
+            self.words.fallible.append(name)
+        self.defined.add(name)
 
     def _set(self, name: str, text: Sequence[str | Reference], items: Sequence[str | Reference]) -> None:
         self.values.assign(name, text)
@@ -357,6 +420,8 @@ class _Reader:
         self.checks.append(lambda: self._check_arrays(texts, builtin, command.line))
         for assignment in command.assignments:
             self._assignment(assignment, command, exported=exported, is_local=is_local)
+        if builtin == "readonly" or "r" in flags:
+            self.constants.update(bare, (each.name for each in command.assignments))
 
     def _pass_arguments(self, function: str, arguments: list[Expanded]) -> None:
         every = [part for each in arguments for part in (BREAK, *each.template)][1:]
@@ -398,7 +463,7 @@ class _Reader:
 
     def _check_redirect(self, redirect: Redirect, target: Expanded, command: Command) -> None:
         operator = redirect.operator
-        for text in self.values.texts(target.template):
+        for text in self._texts(target, command.line):
             path = text.replace(QUOTES, "")
             if path.startswith(("/dev/tcp/", "/dev/udp/")):
                 self.found.contact(path[:8], [Word(path[9:], target.written, target.names)], command.line)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+DECLARING = ("local", "declare", "typeset", "export", "readonly")
 _MAY_START_PATTERN = re.compile(r"[*?(\[{]")
 
 
@@ -32,6 +33,8 @@ class Substitution:
     body: Group
     quoted: bool
     is_process: bool = False
+    # The script ends if it fails.
+    is_checked: bool = False
 
 
 @dataclass(slots=True)
@@ -115,6 +118,9 @@ class Group:
     # Whether what it defines is sure to exist after it.
     certain: bool = True
     is_pipeline: bool = False
+    # It stands after ||.
+    follows_failure: bool = False
+    starts_line: bool = False
 
 
 @dataclass(slots=True)

@@ -26,6 +26,7 @@ from sealrun_server.catalog.review.values import (
     MANY,
     NUMBER,
     QUOTES,
+    SCRATCH,
     Definitions,
     Holds,
     Reference,
@@ -40,6 +41,7 @@ _VARIABLE = re.compile(r"(?<![\w#])[A-Za-z_]\w*")
 _ASSIGNED = re.compile(r"(?<!\w)([A-Za-z_]\w*+)\s*+(?:[-+*/%&|^]?=(?!=)|<<=|>>=|\+\+|--)")
 # Wherever the shell takes such a text as a number or a variable's name, it runs the command in it.
 _COMMAND_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}(\$\(|`)")
+_INFALLIBLE = ("", "-", ":-", "+", ":+", "?", ":?", "#", "##", "%", "%%", "/")
 _SPECIAL = {"?": NUMBER, "#": NUMBER, "$": NUMBER, "!": JOB, "-": ANY, "_": ANY, "0": f"/{ANY}"}
 
 
@@ -75,6 +77,10 @@ class Expander:
         self.tables: set[str] = set()
         self.scope = ""
         self.line = 1
+        # The variables and outputs that are empty only after a failure which ordinary scripts ignore.
+        self.fallible: list[str] = []
+        # At some errors, such as a division by zero, Bash skips the rest of the line and goes on.
+        self.line_may_be_cut = False
 
     @contextmanager
     def inside(self, function: str) -> Iterator[None]:
@@ -123,6 +129,7 @@ class Expander:
 
     def calculate(self, parts: Sequence[Part]) -> None:
         names: list[str] = []
+        self.line_may_be_cut = True
         for part in parts:
             self._part(part, names, False)
         text = "".join(part.text if isinstance(part, Text) else " 0 " for part in parts)
@@ -152,22 +159,33 @@ class Expander:
                 self.calculate(parts)
                 return [NUMBER]
             case Substitution(body):
-                line = self.line
+                place = self.line, self.line_may_be_cut
                 with self.defined.branch():
                     self._walk(body)
-                self.line = line
+                self.line, self.line_may_be_cut = place
                 if part.is_process:
                     return [f"/dev/fd/{NUMBER}"]
                 # Through a variable of its own, so that nesting does not copy the names at each level.
-                output = self._temporary([[text] for text in known_output(body)])
+                output = self._output(part)
                 self._found.flow(self.printed_names(body), output)
                 names.append(output)
                 return [Reference(output, splits and not part.quoted)]
         return self._expansion(part, names, splits and not part.quoted)
 
+    def _output(self, substitution: Substitution) -> str:
+        texts = known_output(substitution.body)
+        output = self._temporary([[text] for text in texts])
+        if SCRATCH in texts:
+            if not substitution.is_checked:
+                self.values.assign(output, [""])
+        elif ANY not in texts and "" not in texts:
+            self.fallible.append(output)
+        return output
+
     def _expansion(self, expansion: Expansion, names: list[str], splits: bool) -> list[str | Reference]:
         name, operator = expansion.name, expansion.operator
         operand = Phrase(expansion.operand, "")
+        self.line_may_be_cut |= operator not in _INFALLIBLE
         if expansion.index:
             self.subscript(name, expansion.index)
         if operator == ":":
@@ -186,27 +204,28 @@ class Expander:
         names += other.names
         is_whole = not expansion.prefix and not expansion.index
         if is_whole and operator in ("", "?", ":?") and "*" not in (name, expansion.every):
-            return self._variable(name, splits, is_list="@" in (name, expansion.every))
+            value = self._variable(name, splits, is_list="@" in (name, expansion.every))
+            return [replace(value, is_required=True) if operator == ":?" else value]
         is_one = is_single(replace(expansion, quoted=True))
         has_quotes = any(isinstance(each, Text) and each.quoted for each in operand.parts)
         if is_whole and is_one and operator in ("-", ":-") and not (splits and has_quotes):
-            either = self._temporary([self._variable(name, False, is_list=False), other.template])
+            either = self._temporary([[self._variable(name, False, is_list=False)], other.template])
             return [Reference(either, splits)]
         return [ANY if is_one and not splits else MANY]
 
-    def _variable(self, name: str, splits: bool, *, is_list: bool) -> list[str | Reference]:
+    def _variable(self, name: str, splits: bool, *, is_list: bool) -> Reference:
         if name in _SPECIAL:
-            return [Reference(self._temporary([[_SPECIAL[name]]]), splits)]
+            return Reference(self._temporary([[_SPECIAL[name]]]), splits)
         if name.isdigit() or name == "@":
-            return [Reference(self.key(name), splits, "" if not self.scope else None, is_list)]
+            return Reference(self.key(name), splits, "" if not self.scope else None, is_list)
         unset = None if name in self.defined else self._unset
         if is_reserved(name, self._shell):
             self.values.assign(name, [inherited_value(name)])
             self.values.assign(f"{name}[@]", [MANY], Holds.LIST)
             unset = None
         if is_list:
-            return [Reference(f"{name}[@]", splits, MANY if unset else unset, is_list=True)]
-        return [Reference(name, splits, unset)]
+            return Reference(f"{name}[@]", splits, MANY if unset else unset, is_list=True)
+        return Reference(name, splits, unset)
 
     def _temporary(self, templates: Sequence[Sequence[str | Reference]]) -> str:
         name = f"<{next(self._serials)}>"

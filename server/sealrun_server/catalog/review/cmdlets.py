@@ -7,6 +7,7 @@ from sealrun_server.catalog.review.dotnet import COM_OBJECTS, METHODS, is_known_
 from sealrun_server.catalog.review.findings import is_scratch
 from sealrun_server.catalog.review.powershell_tree import Node, plain_type
 from sealrun_server.catalog.review.powershell_values import Expressions, Sort
+from sealrun_server.catalog.review.small_languages import wmi_only_reads
 from sealrun_server.catalog.review.tables import POWERSHELL_NAMES, read_table
 from sealrun_shared.tool import Platform, Script, Shell
 
@@ -19,7 +20,7 @@ _FAMILIES = [name[:-1] for name in _PARAMETERS if name.endswith("*")]
 _COMMON = ("erroraction", "ea", "warningaction", "wa", "informationaction", "verbose", "errorvariable", "ev")
 _SWITCHES = re.compile(
     r"verbose|force|recurse|append|quiet|nonewline|usebasicparsing|usedefault\w+|skip\w+|disable\w+|valueonly"
-    r"|all|notypeinformation|hidecomputername"
+    r"|all|keyonly|shallow|amended|directread|asjob|enableallprivileges|notypeinformation|hidecomputername"
 )
 MODULE = re.compile(
     r"microsoft\.powershell\.\w+|activedirectory|grouppolicy|servermanager|bitlocker|defender|dism|appx|storage"
@@ -33,8 +34,13 @@ _CIM_METHOD = re.compile(
     r"get(owner(sid)?|(conversion|protection|lock)status|encryptionmethod|keyprotector(s|type)|\w+value)"
     r"|enum(key|values)|is(enabled|activated|owned|ready)|determineifrebootpending"
 )
-# Properties that ForEach-Object may be given by name, where it would also call a method of that name.
-_PROPERTIES = ("name", "fullname", "displayname", "value", "line", "path", "id", "count", "length")
+_PROPERTIES = POWERSHELL_NAMES["properties"]
+_WMI_COMMANDS = ("get-wmiobject", "get-ciminstance", "invoke-cimmethod", "invoke-wmimethod")
+# Any other parameter could be the class, or a switch that stands before it.
+_BESIDE_THE_CLASS = re.compile(
+    r"f(ilter)?|prop\w*|comp\w*|cn|namesp\w*|ns|name|cred\w*|cimsession|(error|warning)\w+|[ew][av]|method\w*"
+    r"|argument\w*|operationtimeoutsec|authentication|impersonation|inputobject"
+)
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -51,6 +57,7 @@ _ALIASES = _pairs(
     Get-Process=gps Get-Command=gcm Get-Member=gm Get-Module=gmo Get-PSDrive=gdr Get-CimInstance=gcim
     Get-Location=pwd=gl Set-Location=cd=chdir=sl Push-Location=pushd Pop-Location=popd Clear-Host=cls
     Import-Csv=ipcsv Import-Module=ipmo Invoke-WebRequest=iwr Invoke-RestMethod=irm Invoke-Command=icm
+    Get-Variable=gv Get-Alias=gal Get-TimeZone=gtz Get-ComputerInfo=gin
     Invoke-Expression=iex Test-NetConnection=tnc Remove-Item=ri=del=erase=rd
     """
 )
@@ -123,6 +130,21 @@ def objection(name: str, known: list[str], arguments: Arguments, expressions: Ex
     if splat := next((each for each in arguments.positional if each.kind == "Splat"), None):
         return splat.written
     return None if _arguments_read(name, arguments, expressions) else ""
+
+
+def may_repair_software(
+    name: str, arguments: Arguments, splatted: list[tuple[str, Node]], expressions: Expressions
+) -> bool:
+    """Whether it asks WMI for a class that could be Win32_Product."""
+    if name not in _WMI_COMMANDS or "list" in arguments.named:
+        return False
+    named = [*arguments.named.items(), *splatted]
+    classes = [value for parameter, value in named if value and not _BESIDE_THE_CLASS.fullmatch(parameter)]
+    classes += [each for each in arguments.positional if each.kind != "Splat"][:1]
+    # With none, the class comes from the pipeline. A method is called on what has been listed already.
+    if not classes:
+        return name.startswith("get-")
+    return not all(wmi_only_reads(text) for each in classes for text in expressions.texts(each))
 
 
 def _arguments_read(name: str, arguments: Arguments, expressions: Expressions) -> bool:

@@ -13,8 +13,8 @@ _TYPES = {
 TEXT_METHODS = POWERSHELL_NAMES["text-methods"]
 METHODS = TEXT_METHODS | POWERSHELL_NAMES["methods"]
 # These contact the host that they are given, and send it nothing.
-PINGING_METHODS = ("send", "sendpingasync")
-CONNECTING_METHODS = ("connect", "beginconnect", "connectasync")
+CONTACTING_METHODS = ("send", "sendpingasync", "connect", "beginconnect", "connectasync")
+QUEUE_METHODS = POWERSHELL_NAMES["queue-methods"]
 LIST_METHODS = POWERSHELL_NAMES["list-methods"]
 OWN_METHODS = POWERSHELL_NAMES["own-methods"]
 # Objects of these types live only in memory.
@@ -22,6 +22,7 @@ OWN_TYPE = re.compile(
     r"ordered|hashtable|(management\.automation\.)?ps(custom)?object|object|array|.*\[\]|collections\..*"
     r"|text\.stringbuilder|diagnostics\.stopwatch|xml(\.xmldocument)?|io\.(stream|string)reader"
     r"|adsisearcher|directoryservices\.directorysearcher|net\.networkinformation\.ping"
+    r"|net\.sockets\.tcpclient"
 )
 # These make a new object. A cast to any other type may hand back the object that it was given.
 COPYING_CAST = re.compile(r"xml|adsisearcher|string\[\]|int\[\]|byte\[\]")

@@ -66,8 +66,10 @@ class Findings:
     flows: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     # Why the script, or the rest of it, could not be read.
     unread: str = ""
-    # Bash runs a command that is hidden in text which it takes as a number.
-    calculates_with_text: bool = False
+    # The first thing that reads in any ordinary script, but that the review cannot prove to.
+    unproven: str = ""
+    # For a line, what would most likely clear its doubts.
+    advice: dict[int, str] = field(default_factory=dict)
     steps_left: int = _STEPS
 
     @contextmanager
@@ -96,6 +98,14 @@ class Findings:
         kind, risk, needs_administrator = gravity_of(name, what[:200])
         self.effects.append(Effect(kind, what[:200], line, risk, needs_administrator, unsure[:80]))
 
+    def assume(self, reason: str, line: int) -> None:
+        """Records something that is no concern, but that an admin must have seen in a builder's script."""
+        self.unproven = self.unproven or f"on line {line}, {reason}"
+
+    @property
+    def doubts(self) -> list[Effect]:
+        return [effect for effect in self.effects if effect.risk is not Risk.READ_ONLY]
+
     def evaluate(self, what: str, names: Iterable[str], line: int) -> None:
         self.effects.append(Effect("evaluation", what, line, Risk.MEDIUM))
         self.sinks.append(Sink(Use.CODE, what, line, tuple(names)))
@@ -110,7 +120,8 @@ class Findings:
         """Takes in what was found in code that this line hands to a shell."""
         self.effects += (replace(effect, line=line) for effect in inner.effects)
         self.unread = self.unread or inner.unread
-        self.calculates_with_text |= inner.calculates_with_text
+        if inner.unproven:
+            self.assume(inner.unproven.partition(", ")[2], line)
         self.spend(self.steps_left - inner.steps_left)
 
     def origins(self, seeds: dict[str, str]) -> dict[str, str]:
@@ -131,8 +142,8 @@ def names_in(words: Iterable[Word]) -> tuple[str, ...]:
 
 
 def is_scratch(path: str) -> bool:
-    """Whether the path is the script's own temporary file, or lies in its own temporary folder."""
-    return (
+    """Whether the path is the script's own temporary file, lies in its own temporary folder, or names nothing."""
+    return not path or (
         path.startswith(SCRATCH)
         and path[1:2] in ("", "/", "\\")
         and not re.search(rf"\.\.|{ANY}|{PLAIN}", path)

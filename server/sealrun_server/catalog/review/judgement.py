@@ -44,7 +44,7 @@ def judge(
                 f"The script could not be reviewed, because {found.unread}. Correct that, or {remedy}."
             )
     if revision.risk is Risk.READ_ONLY:
-        concerns += map(_concern, doubts[:_CONCERNS_SHOWN])
+        concerns += (_concern(each, found.advice.get(each.line)) for each in doubts[:_CONCERNS_SHOWN])
         if more := doubts[_CONCERNS_SHOWN:]:
             concerns.append(
                 f"{len(more)} more things, from line {more[0].line} on, are not known to only read."
@@ -89,12 +89,10 @@ def judge(
 def _why_trust_is_needed(found: Findings) -> str | None:
     if any(effect.kind == "network" for effect in found.effects):
         return "it contacts a host, and so could send away what it reads"
-    if found.calculates_with_text:
-        return "its arithmetic or an unquoted test uses text that could hide a command"
-    return None
+    return found.unproven or None
 
 
-def _concern(doubt: Effect) -> str:
+def _concern(doubt: Effect, advice: str | None) -> str:
     is_unknown = doubt.kind in ("command", "evaluation")
     if doubt.unsure:
         return (
@@ -105,7 +103,7 @@ def _concern(doubt: Effect) -> str:
     verdict = "is not known to only read" if is_unknown else "appears to change the device"
     return (
         f"Line {doubt.line}: {quoted(doubt.what)} {verdict}, but the risk is read_only. "
-        "Remove it, raise the risk, or have an admin record why it changes nothing."
+        f"{advice or 'Remove it'}, raise the risk, or have an admin record why it changes nothing."
     )
 
 

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from math import prod
 
-from sealrun_server.catalog.review import cmdlets, dotnet
+from sealrun_server.catalog.review import cmdlets, dotnet, powershell_methods
 from sealrun_server.catalog.review.bash_reader import read_code
 from sealrun_server.catalog.review.environment import is_harmless_variable
 from sealrun_server.catalog.review.findings import Effect, Findings, Word, is_scratch
 from sealrun_server.catalog.review.powershell_parser import Parsed, hidden_import, inert
+from sealrun_server.catalog.review.powershell_passing import VARIABLE_PARAMETER, Passing, item_of
 from sealrun_server.catalog.review.powershell_tree import Node, build_tree, without_scope
 from sealrun_server.catalog.review.powershell_values import NUMBER_TYPE, Expressions, Sort
 from sealrun_server.catalog.review.programs import UNIX, WINDOWS, read_call
+from sealrun_server.catalog.review.small_languages import REPAIRING_CLASS, wmi_only_reads
 from sealrun_server.catalog.review.tables import POWERSHELL_NAMES
 from sealrun_server.catalog.review.values import ANY, MOST_ALTERNATIVES, Definitions, literal
 from sealrun_shared.tool import Platform, Script, Shell
@@ -30,8 +32,10 @@ _SESSION_SETTING = re.compile(
 _POWERFUL_VARIABLES = ("psdefaultparametervalues", "executioncontext")
 _NETWORK = re.compile(r"invoke-(webrequest|restmethod)|test-((net)?connection|wsman)|resolve-dnsname")
 _NAMING = ("StringConstantExpression", "ExpandableStringExpression", "VariableExpression")
-# Listing Win32_Product makes Windows repair MSI packages. Another command's block runs wherever a filter may stand.
-_ACTS_WHEN_READ = re.compile(r"(?i)\bwin32_product\b|^\W*(scriptblock\W*$|function:(?!\s))")
+# Another command's block runs wherever a filter may stand.
+_FOREIGN_BLOCK = re.compile(r"(?i)\W*+(scriptblock\W*$|function:(?!\s))")
+_COMPARISON = re.compile(r"[ci]?(eq|ne|[gl][te]|(not)?(like|match|contains|in))|is(not)?")
+_ANY_CLASS = "Name the class in the script, since Win32_Product repairs software. Otherwise remove it"
 _EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
 _SENDS_BLOCKS = ("invoke-command", "icm", "start-job")
 _RUNS_BLOCKS = ("foreach-object", "foreach", "%", "where-object", "where", "?")
@@ -50,31 +54,47 @@ def read_powershell(
     if parsed.requires.loads_code:
         found.doubt("#Requires -Assembly or -PSSnapin", 1)
     with found.bounded():
-        _Reader(found, script, given).read(build_tree(parsed.nodes, inert(script.source)))
+        _Reader(found, script, given, build_tree(parsed.nodes, inert(script.source))).read()
 
 
 class _Reader:
-    def __init__(self, found: Findings, script: Script, given: Mapping[str, Sequence[str]]) -> None:
-        self.found, self.script = found, script
+    def __init__(
+        self, found: Findings, script: Script, given: Mapping[str, Sequence[str]], nodes: list[Node]
+    ) -> None:
+        self.found, self.script, self.nodes = found, script, nodes
+        self.passing = Passing(nodes)
         self.expressions = Expressions(given)
         self.defined = Definitions()
         self.bodies: dict[str, list[Node]] = {}
-        self.own_types: set[str] = set()
-        self.elsewhere: set[Node] = set()
+        self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
+        self.elsewhere = _run_elsewhere(nodes)
+        self.loops: list[Node] = []
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
 
-    def read(self, nodes: list[Node]) -> None:
-        self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
-        self.elsewhere = _run_elsewhere(nodes)
-        for node in nodes:
-            if node.kind in _NAMING and _ACTS_WHEN_READ.search(node.written):
-                self.found.doubt(node.written, node.line)
-        self._blocks(nodes[0])
+    def read(self) -> None:
+        for node in self.nodes:
+            if node.kind in _NAMING:
+                self._name(node)
+        self._blocks(self.nodes[0])
         while self.bodies:
             self._enter(next(iter(self.bodies)))
+        for loop in self.loops:
+            self._loop(loop)
+        for splat in (node for node in self.nodes if node.kind == "Splat"):
+            if self._splatted(splat) is None:
+                self.expressions.knows_texts = False
+                self.found.assume("it splats parameters that could set any variable", splat.line)
         for check in self.checks:
             check()
+
+    def _name(self, node: Node) -> None:
+        if repairing := REPAIRING_CLASS.search(node.detail):
+            self.found.doubt(repairing[0], node.line)
+        elif _FOREIGN_BLOCK.match(node.detail):
+            self.found.doubt(node.written, node.line)
+        elif re.match(r"\\\\[\w{]", node.detail):
+            self.found.assume("it names another computer, and so could send away what it reads", node.line)
 
     def _blocks(self, script: Node) -> None:
         """What the first block defines exists in the others, unless it may be left early."""
@@ -114,21 +134,19 @@ class _Reader:
             case "VariableExpression", _:
                 self._variable(node)
             case "Splat", _:
-                self.expressions.knows_texts = False
+                pass
             case "AssignmentStatement", [target, value]:
                 self._assignment(node, target, value)
             case "UnaryExpression", [target]:
                 if node.detail.endswith(("PlusPlus", "MinusMinus")):
                     self._assignment(node, target, None)
             case "ForEachStatement", [target, items, *_]:
-                self._set(target.variable, None, node)
+                self.loops.append(node)
                 self.found.flow(self._names(items), target.variable)
             case "Parameter", children:
                 self._parameter(node, children)
             case "FileRedirection", [path]:
-                self._require(
-                    node, ">", lambda: all(not t or is_scratch(t) for t in self.expressions.texts(path))
-                )
+                self._require(node, ">", lambda: all(map(is_scratch, self.expressions.texts(path))))
             case (("InvokeMemberExpression" | "MemberExpression"), [owner, member, *arguments]):
                 self._member(node, owner, (member.constant or "").lower(), arguments)
             case (("TypeExpression" | "TypeConstraint"), _):
@@ -146,7 +164,9 @@ class _Reader:
     # Variables and properties
 
     def _variable(self, node: Node) -> None:
-        if node.variable in self.defined and node not in self.elsewhere:
+        # With a scope, it need not be the variable that was set.
+        is_scoped = node.variable != node.detail.lower()
+        if node.variable in self.defined and node not in self.elsewhere and not is_scoped:
             self.expressions.certain.add(node)
         if node.variable.rpartition(":")[2] in _POWERFUL_VARIABLES:
             self.found.doubt(node.written, node.line)
@@ -154,10 +174,12 @@ class _Reader:
     def _assignment(self, statement: Node, target: Node, value: Node | None) -> None:
         names = self._names(value) if value else []
         is_whole = statement.detail == "Equals"
+        is_sure = is_whole and value is not None and self.expressions.cannot_fail(value)
         while target.kind in ("ConvertExpression", "AttributedExpression", "ParenExpression"):
             cast, target = target.children[0], target.children[-1].bare
             names = [] if NUMBER_TYPE.fullmatch(cast.type_name) else names
             self.expressions.constrain(target.variable, cast)
+            is_sure &= cast.type_name == "string"
         if target.kind == "ArrayLiteral":
             for each in target.children:
                 self._assignment(statement, each, None)
@@ -169,7 +191,8 @@ class _Reader:
             else:
                 self._set(target.variable, value if is_whole else None, statement)
             self.found.flow(names, target.variable)
-            if statement.parent and statement.parent.kind in _BRANCHES:
+            is_private = target.detail.lower().startswith("private:")
+            if is_sure and not is_private and statement.parent and statement.parent.kind in _BRANCHES:
                 self.defined.add(target.variable)
         elif not _SESSION_SETTING.fullmatch(target.written):
             # Through a list, a property is set on the items, which may be anything.
@@ -181,6 +204,20 @@ class _Reader:
     def _set(self, name: str, value: Node | None, place: Node) -> None:
         self.expressions.assign(name, value or Sort.OTHER)
         self._check_variable(name, place)
+
+    def _loop(self, loop: Node) -> None:
+        target, source, *_ = loop.children
+        items = self.passing.items(source.bare)
+        is_list = source.bare.kind != "VariableExpression"
+        if items is None or not (is_list or self.expressions.is_only_assigned(source.bare.variable)):
+            self.expressions.assign(target.variable, Sort.OTHER)
+        else:
+            self.expressions.assign_any_of(target.variable, Sort.TEXT, items)
+        self._check_variable(target.variable, loop)
+
+    def _splatted(self, splat: Node) -> list[tuple[str, Node]] | None:
+        is_own = self.expressions.is_only_assigned(splat.variable)
+        return self.passing.entries(splat.variable) if is_own else None
 
     def _check_variable(self, name: str, place: Node) -> None:
         # With a drive, such as function: or C:, a variable is a function or a file.
@@ -200,8 +237,17 @@ class _Reader:
             self.defined.add(variable.variable)
         else:
             is_text = any(each.kind == "TypeConstraint" and each.type_name == "string" for each in children)
-            self.expressions.assign(variable.variable, Sort.TEXT if is_text else Sort.OTHER)
+            self._receive(node, variable.variable, Sort.TEXT if is_text else Sort.OTHER, default)
             self._check_variable(variable.variable, node)
+
+    def _receive(self, parameter: Node, name: str, sort: Sort, default: list[Node]) -> None:
+        """For a parameter of a function or a block."""
+        values, are_all = self.passing.arguments_for(parameter, name, self.found)
+        if are_all:
+            self.expressions.assign_any_of(name, sort, values + default)
+        else:
+            self.expressions.assign(name, sort)
+        self.found.flow([each for value in values + default for each in self._names(value)], name)
 
     def _names(self, node: Node) -> list[str]:
         """The variables whose text may be in the node's value."""
@@ -211,7 +257,7 @@ class _Reader:
             self.found.spend(1)
             match node.kind, node.children:
                 case (("VariableExpression" | "Splat"), _):
-                    names.append(node.variable)
+                    names.append(item_of(node) if node.variable in ("_", "psitem") else node.variable)
                 case "ConvertExpression", [cast, _] if NUMBER_TYPE.fullmatch(cast.type_name):
                     pass
                 case "MemberExpression", [_, member] if member.detail.lower() in ("length", "count"):
@@ -233,6 +279,8 @@ class _Reader:
         is_test = parent.kind == "CatchClause" or parent.detail in ("Is", "IsNot")
         if not (is_owner or is_test or name in self.own_types or dotnet.is_known_type(name)):
             self.found.doubt(f"[{node.detail}]", node.line)
+        elif name == "wmi" and not is_test:
+            self.checks.append(lambda: self._assume_class(parent.children[-1]))
         elif name == "ref" and parent.kind == "ConvertExpression":
             self._set(parent.children[1].bare.variable, None, node)
 
@@ -254,39 +302,21 @@ class _Reader:
                 self._contact_later(what, arguments)
             elif name == "openremotebasekey":
                 self._contact_later(what, arguments[1:])
-        elif is_call and name in dotnet.CONNECTING_METHODS:
-            self._contact_later(what, arguments)
+        elif is_call and name == "getrelated":
+            self.checks.append(lambda: self._assume_class(arguments[0] if arguments else node))
         elif is_call and name not in dotnet.METHODS:
-            if name in dotnet.PINGING_METHODS:
+            if name in dotnet.CONTACTING_METHODS:
                 self._contact_later(what, arguments)
-            self.checks.append(
-                lambda: (
-                    None
-                    if self._method_reads(owner, name, arguments)
-                    else self.found.doubt(what, node.line, name)
-                )
-            )
+            self.checks.append(lambda: powershell_methods.check(self.found, self.expressions, node, what))
+
+    def _assume_class(self, node: Node) -> None:
+        """For a WMI object that is ordinarily reached from another."""
+        if not all(map(wmi_only_reads, self.expressions.texts(node))):
+            self.found.assume("it gets a WMI object whose class is not named", node.line)
 
     def _contact_later(self, what: str, arguments: list[Node]) -> None:
         if arguments:
             self.checks.append(lambda: self.found.contact(what, self._words(arguments[0]), arguments[0].line))
-
-    def _method_reads(self, owner: Node, name: str, arguments: list[Node]) -> bool:
-        sort = self.expressions.sort(owner)
-        if name in ("foreach", "where"):
-            return bool(arguments) and self.expressions.sort(arguments[0]) is Sort.BLOCK
-        if name == "replace":
-            # A file's Replace moves it onto a file that exists, and makes a backup. These can name neither.
-            old, new, *_ = (*(each.constant for each in arguments), None, None)
-            is_punctuation = old is not None and re.fullmatch(r"\W?", old)
-            return sort is Sort.TEXT or bool(is_punctuation) or new in ("", ".", "/", "\\")
-        if name in ("write", "writeline"):
-            return bool(re.fullmatch(r"(?i)\[(system\.)?console\]::(error|out)", owner.written))
-        if sort is Sort.TEXT:
-            return name in ("insert", "remove")
-        # A list passes a method that it lacks on to its items.
-        is_listed = name in (dotnet.LIST_METHODS if sort is Sort.LIST else dotnet.OWN_METHODS)
-        return sort in (Sort.OWN, Sort.LIST) and is_listed
 
     # Commands
 
@@ -305,10 +335,15 @@ class _Reader:
         first, *elements = (each for each in node.children if not each.kind.endswith("Redirection"))
         arguments = cmdlets.bind(elements, [])
         for parameter, value in arguments.named.items():
-            if re.fullmatch(r"[oepwi]v|(outv|errorv|pipel|pi$|warningv|informationv)\w*", parameter):
+            if VARIABLE_PARAMETER.fullmatch(parameter):
                 name = without_scope(((value and value.constant) or "?:").lstrip("+"))
                 self._set(name, None, node)
+        piped = [name for each in _piped_into(node) for name in self._names(each)]
+        for block in (each for each in elements if each.kind == "ScriptBlockExpression"):
+            self.found.flow(piped, item_of(block))
         name = (first.constant or "").lower()
+        if not name or name in _SENDS_BLOCKS or f"{name}()" in self.defined:
+            self.found.flow([each for element in elements for each in self._names(element)], "args")
         if f"{name}()" in self.defined and node not in self.elsewhere:
             self._enter(name)
         else:
@@ -344,6 +379,11 @@ class _Reader:
             found.doubt(
                 node.written if part in node.written[:70].lower() else f"{command} … {part}", node.line, name
             )
+        splats = [self._splatted(each) or [] for each in elements if each.kind == "Splat"]
+        if cmdlets.may_repair_software(name, arguments, [*chain(*splats)], self.expressions):
+            found.doubt(node.written, node.line, name)
+            found.advice[node.line] = _ANY_CLASS
+        self._check_blocks(node, name, arguments)
         hosts = arguments.given("cn", "uri", *("computername"[:length] for length in range(4, 13)))
         if name == "new-object" and "tcpclient" in node.written.lower():
             hosts = arguments.given("argumentlist") or arguments.positional[1:]
@@ -356,6 +396,22 @@ class _Reader:
         ]:
             found.contact(command, words, node.line)
         found.effects.append(Effect("command", command, node.line))
+
+    def _check_blocks(self, node: Node, name: str, arguments: cmdlets.Arguments) -> None:
+        """A command that is given input runs any block among its arguments, wherever that came from."""
+        has_input = node.parent and node.parent.kind == "Pipeline" and node.parent.children[0] is not node
+        is_fed = any("inputobject".startswith(each) for each in arguments.named)
+        is_note = name == "add-member" and "noteproperty" in node.written.lower()
+        if (has_input or is_fed or name in ("measure-command", "compare-object")) and not is_note:
+            named = [
+                each for each in arguments.named if each != "inputobject" and not _COMPARISON.fullmatch(each)
+            ]
+            if not all(
+                map(self.expressions.is_no_foreign_block, arguments.positional + arguments.given(*named))
+            ):
+                self.found.assume(
+                    "a command would run its argument if that were another script's code", node.line
+                )
 
     def _program(self, node: Node, program: Word, elements: list[Node]) -> None:
         choices = [self._arguments(element) for element in elements]

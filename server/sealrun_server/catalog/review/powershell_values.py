@@ -16,11 +16,13 @@ NUMBER_TYPE = re.compile(r"u?int\d*|long|double|decimal|bool|guid|datetime|versi
 _ENVIRONMENT = {"env:windir": "C:\\Windows", "env:systemroot": "C:\\Windows"} | dict.fromkeys(
     ("env:computername", "env:systemdrive"), PLAIN
 )
+# These have a value at the start, although a parameter may have their name.
+_PRESET = ("profile", "?", "^", "$")
 _TEXT_PROPERTY = re.compile(
     r"\w*(name|path|version|string|description|caption|message|number|id)|line|publisher|manufacturer|model"
 )
 _TEXT_OPERATORS = ("Format", "Join", "Ireplace", "Creplace", "Isplit", "Csplit")
-_TEXT_COMMANDS = ("out-string", "get-content", "join-path", "split-path", "convertto-json")
+_TEXT_COMMANDS = ("out-string", "join-path", "split-path", "convertto-json")
 
 
 class Sort(Enum):
@@ -28,10 +30,19 @@ class Sort(Enum):
     OWN = auto()
     # A list of the script's own, whose items may be anything.
     LIST = auto()
+    # A stack or a queue of its own, which passes Add and Remove on to its items.
+    QUEUE = auto()
     TEXT = auto()
+    # It goes by a name that only texts ordinarily have.
+    LIKELY_TEXT = auto()
+    # An object of a directory, such as a group.
+    ENTRY = auto()
     # Code that stands in the script, and so is reviewed there.
     BLOCK = auto()
     OTHER = auto()
+
+
+TEXTS = (Sort.TEXT, Sort.LIKELY_TEXT)
 
 
 class Expressions:
@@ -51,11 +62,25 @@ class Expressions:
         self._assigned[name].append(value)
         self._values.assign(name, self._template(value) if isinstance(value, Node) else [ANY])
 
+    def assign_any_of(self, name: str, sort: Sort, values: Sequence[Node]) -> None:
+        """For a parameter or a loop's variable whose every value stands in the script."""
+        self._assigned[name].append(sort)
+        for template in [self._template(value) for value in values] or [[""]]:
+            self._values.assign(name, template)
+
+    def is_only_assigned(self, name: str) -> bool:
+        """Whether nothing but = gives it a value."""
+        return name not in self._extended and all(isinstance(each, Node) for each in self._assigned[name])
+
     def constrain(self, name: str, cast: Node) -> None:
         """A variable's type converts whatever is assigned to it, as [adsi] does a text to a live group."""
         is_kept = cast.type_name == "string" or OWN_TYPE.fullmatch(cast.type_name)
         if cast.kind == "TypeConstraint" and not is_kept:
             self._assigned[name].append(Sort.OTHER)
+        if cast.kind == "TypeConstraint" and cast.type_name not in ("string", "string[]", "object", "array"):
+            is_integer = re.fullmatch(r"u?int\d*|long", cast.type_name)
+            is_word = cast.type_name in ("bool", "switch")
+            self._values.assign(name, [NUMBER if is_integer else PLAIN if is_word else ANY])
 
     def extend(self, name: str) -> None:
         """With +=, which keeps a text a text and a list a list. On nothing, it assigns."""
@@ -87,7 +112,8 @@ class Expressions:
                 if name == "null" or name in _ENVIRONMENT:
                     return [_ENVIRONMENT.get(name, "")]
                 if not is_reserved(name, Shell.PWSH) and name != "_":
-                    return [Reference(name, unset=None if node in self.certain else "")]
+                    inherited = ANY if ":" in name or name in _PRESET else ""
+                    return [Reference(name, unset=None if node in self.certain else inherited)]
             case "ExpandableStringExpression", children:
                 return self._expanded(node.detail, children)
             case "BinaryExpression", [left, right] if node.detail == "Plus" and self._is_string(left):
@@ -99,6 +125,25 @@ class Expressions:
             case "InvokeMemberExpression", [owner, member] if owner.type_name == "io.path":
                 return [SCRATCH if member.detail.lower() == "gettempfilename" else ANY]
         return [ANY]
+
+    def cannot_fail(self, node: Node) -> bool:
+        """After an error, PowerShell goes on to the next statement, and the variable stays as it was."""
+        node = node.bare
+        if node.kind == "VariableExpression":
+            return node in self.certain or node.variable.startswith("env:")
+        is_joined = node.kind == "ExpandableStringExpression" or (
+            node.detail == "Plus" and self._is_string(node)
+        )
+        is_constant = node.kind in ("StringConstantExpression", "ConstantExpression")
+        return is_constant or (is_joined and all(map(self.cannot_fail, node.children)))
+
+    def is_no_foreign_block(self, node: Node) -> bool:
+        """Whether it certainly holds no code but what stands in the script."""
+        node = node.bare
+        if node.kind in ("Hashtable", "ArrayLiteral", "ArrayExpression", "StatementBlock"):
+            return all(map(self.is_no_foreign_block, node.children))
+        is_switch = node.written.lower() in ("$true", "$false")
+        return is_switch or self.sort(node) in (Sort.TEXT, Sort.BLOCK) or ANY not in self.texts(node)
 
     def _is_string(self, node: Node) -> bool:
         while node.kind == "BinaryExpression" and node.detail == "Plus":
@@ -134,10 +179,12 @@ class Expressions:
                 )
             case "ConvertExpression", [cast, value]:
                 return self._sort_of_cast(cast.type_name, value)
-            case "IndexExpression", [owner, _] if self.sort(owner) is Sort.TEXT:
-                return Sort.TEXT
+            case "IndexExpression", [owner, _]:
+                return sort if (sort := self.sort(owner)) in TEXTS else Sort.OTHER
+            case "MemberExpression", [owner, member] if member.detail.lower() == "psbase":
+                return Sort.ENTRY if self.sort(owner) is Sort.ENTRY else Sort.OTHER
             case "MemberExpression", [_, member] if _TEXT_PROPERTY.fullmatch(member.detail[:100].lower()):
-                return Sort.TEXT
+                return Sort.LIKELY_TEXT
             case "InvokeMemberExpression", [owner, member, *arguments]:
                 name = member.detail.lower()
                 if node.detail == "static" and name in ("new", "startnew"):
@@ -152,6 +199,8 @@ class Expressions:
     def _sort_of_cast(self, type_name: str, value: Node) -> Sort:
         if type_name == "string":
             return Sort.TEXT
+        if type_name == "adsi":
+            return Sort.ENTRY
         if COPYING_CAST.fullmatch(type_name):
             return Sort.OWN
         inner = self.sort(value)
@@ -166,7 +215,8 @@ class Expressions:
                 for each in self._assigned[name]
                 if isinstance(each, Sort) or each.bare.written.lower() != "$null" or name in self._extended
             }
-            if len(sorts) == 1 and name != "_" and not is_reserved(name, Shell.PWSH):
+            sorts = {Sort.LIKELY_TEXT} if sorts == set(TEXTS) else sorts
+            if len(sorts) == 1 and name not in ("_", *_PRESET) and not is_reserved(name, Shell.PWSH):
                 [sort] = sorts
                 self._sorts[name] = Sort.OTHER if sort is Sort.BLOCK and name in self._extended else sort
         return self._sorts[name]
@@ -176,7 +226,9 @@ def _sort_of_new(type_name: str, has_arguments: bool) -> Sort:
     # A PSObject wraps the object that it is given.
     if has_arguments and type_name.endswith("object"):
         return Sort.OTHER
-    if re.search(r"list|queue|stack|set\b|array|\[\]", type_name) and OWN_TYPE.fullmatch(type_name):
+    if re.match(r"collections\.(generic\.)?(queue|stack)", type_name):
+        return Sort.QUEUE
+    if re.search(r"list|set\b|array|\[\]", type_name) and OWN_TYPE.fullmatch(type_name):
         return Sort.LIST
     return Sort.OWN if OWN_TYPE.fullmatch(type_name) else Sort.OTHER
 
@@ -184,6 +236,8 @@ def _sort_of_new(type_name: str, has_arguments: bool) -> Sort:
 def _sort_of_output(command: str, arguments: list[Node]) -> Sort:
     options = [each.detail.lower() for each in arguments if each.kind == "CommandParameter"]
     first = next((each for each in arguments if each.kind != "CommandParameter"), None)
+    if command == "new-object" and first and (first.constant or "").lower() == "schedule.service":
+        return Sort.OWN
     if command == "new-object" and first and first.constant and "comobject" not in options:
         named = [each for each in options if each not in ("typename", "type")]
         has_arguments = len(arguments) - len(options) > 1 + named.count("property")
@@ -193,5 +247,8 @@ def _sort_of_output(command: str, arguments: list[Node]) -> Sort:
         return Sort.OWN if first.kind == "ArrayLiteral" else Sort.OTHER
     if command == "convertfrom-json":
         return Sort.OWN
+    # On the drive of functions, it returns their code.
+    if command == "get-content":
+        return Sort.LIKELY_TEXT
     is_text = command in _TEXT_COMMANDS or command.removesuffix(".exe") in WINDOWS.keys() - {"where"}
     return Sort.TEXT if is_text else Sort.OTHER

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from sealrun_server.catalog.review.environment import PRODUCT_FOLDERS, UNIX_FOLDER
 from sealrun_server.catalog.review.findings import Effect, Findings, Word, names_in
+from sealrun_server.catalog.review.small_languages import QUERIES_DATABASE
 from sealrun_server.catalog.review.usage import Fit, best_fit, load_table
 from sealrun_server.catalog.review.values import ANY, is_exact
 from sealrun_shared.tool import Shell
@@ -53,6 +54,8 @@ def read_call(
         calls += ((each, depth + 1) for each in inner if each)
         if hosts := [word for role, word in fit.roles if role in ("<host>", "<peer>", "<url>")]:
             found.contact(name, hosts, line)
+        if any(role == "<sql>" for role, _ in fit.roles):
+            found.assume(QUERIES_DATABASE, line)
         code += [(_SHELL_OF[role], word.text) for role, word in fit.roles if role in _SHELL_OF]
     return code
 

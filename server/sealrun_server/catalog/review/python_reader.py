@@ -7,6 +7,7 @@ import ast
 import builtins
 import re
 import socket
+import sqlite3
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
@@ -16,6 +17,7 @@ from sealrun_server.catalog.review.bash_reader import read_code
 from sealrun_server.catalog.review.findings import Findings, Word, is_scratch, leaves_no_trace
 from sealrun_server.catalog.review.programs import read_call
 from sealrun_server.catalog.review.python_values import Expressions
+from sealrun_server.catalog.review.small_languages import QUERIES_DATABASE, sql_only_reads
 from sealrun_server.catalog.review.tables import read_table
 from sealrun_server.catalog.review.values import ANY, MOST_ALTERNATIVES, is_exact
 from sealrun_shared.dependencies import pins_of
@@ -29,6 +31,12 @@ _MODULES = {*_MEMBERS, "urllib", "urllib.request", "importlib"} - {"builtins", "
 _FOREIGN = {
     *dir(Path),
     *dir(socket.socket),
+    *dir(sqlite3.Connection),
+    *dir(sqlite3.Cursor),
+    # Of paths in Pythons newer than the server's.
+    "move",
+    "move_into",
+    "copy_into",
     "kill",
     "terminate",
     "suspend",
@@ -46,9 +54,12 @@ _SHELL = re.compile(r"os\.(system|popen)|subprocess\.get(status)?output|asyncio\
 _PROGRAM = re.compile(r"subprocess\.(run|call|check_call|check_output|Popen)")
 _PROGRAM_OPTIONS = (
     "capture_output text check timeout stdout stderr stdin input encoding errors shell cwd universal_newlines"
+    " bufsize close_fds"
 )
 _FETCHES = re.compile(r"(requests|httpx)\.(get|head)|urllib\.request\.(urlopen|Request)")
 _FETCH_OPTIONS = "params headers timeout auth verify context allow_redirects follow_redirects"
+_SOCKETS = ("socket.socket", "socket.create_connection")
+_READ_ONLY_DATABASE = re.compile(rf"file:[^?#{ANY}]+\?mode=ro(&immutable=1)?")
 _REMOVES = ("os.remove", "os.unlink", "os.rmdir", "shutil.rmtree")
 
 
@@ -78,6 +89,11 @@ class _Reader(ast.NodeVisitor):
         self.found = found
         self.expressions = Expressions(found, tree, given)
         self.own_attributes = self.expressions.own_attributes - _FOREIGN
+        # A program's output would be sent through one, without any method being called.
+        self.has_socket = any(
+            isinstance(node, ast.Call) and self.expressions.origin(node.func) in _SOCKETS
+            for node in ast.walk(tree)
+        )
         self.holds_path_class = self._holds_path_class(tree)
 
     def _holds_path_class(self, tree: ast.Module) -> bool:
@@ -96,15 +112,22 @@ class _Reader(ast.NodeVisitor):
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            self._check_import(alias.name, alias.asname or alias.name.partition(".")[0], node)
+            self._check_import(
+                alias.name, alias.asname or alias.name.partition(".")[0], ast.Import([alias]), node.lineno
+            )
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         for alias in node.names:
-            self._check_import("." * node.level + (node.module or ""), alias.asname or alias.name, node)
+            alone = ast.ImportFrom(node.module, [alias], node.level)
+            self._check_import(
+                "." * node.level + (node.module or ""), alias.asname or alias.name, alone, node.lineno
+            )
 
-    def _check_import(self, module: str, name: str, node: ast.stmt) -> None:
-        if module not in _MODULES or name == "*" or name in self.expressions.ambiguous:
-            self.found.doubt(ast.unparse(node), node.lineno)
+    def _check_import(self, module: str, name: str, statement: ast.stmt, line: int) -> None:
+        if module not in _MODULES:
+            self.found.doubt(f"import {module}", line)
+        elif name == "*" or name in self.expressions.ambiguous:
+            self.found.doubt(ast.unparse(statement), line)
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Load):
@@ -121,6 +144,10 @@ class _Reader(ast.NodeVisitor):
         else:
             if not self._is_known_attribute(node.attr, node.value):
                 self.found.doubt(f".{node.attr}", node.lineno, node.attr)
+            elif not (
+                node.attr in _ATTRIBUTES or node.attr == "__init__" or self.expressions.is_self(node.value)
+            ):
+                self.found.assume(f".{node.attr} is taken to be the script's own", node.lineno)
             self.visit(node.value)
 
     def _is_known_attribute(self, name: str, owner: ast.expr) -> bool:
@@ -136,8 +163,11 @@ class _Reader(ast.NodeVisitor):
         return name in _ATTRIBUTES or (name in self.own_attributes and not is_hidden)
 
     def visit_Compare(self, node: ast.Compare) -> None:
-        for each in (node.left, *node.comparators):
-            self._visit_beneath_type(each)
+        self._visit_beneath_type(node.left)
+        for operator, each in zip(node.ops, node.comparators, strict=True):
+            is_last_test = isinstance(operator, ast.In | ast.NotIn) and each is node.comparators[-1]
+            if not is_last_test or self.expressions.origin(each) != "os.environ":
+                self._visit_beneath_type(each)
 
     def _visit_beneath_type(self, node: ast.expr) -> None:
         """A class may be named or compared. Calling that of a file or a process would make another."""
@@ -188,7 +218,21 @@ class _Reader(ast.NodeVisitor):
             self.found.evaluate(name.removeprefix("builtins."), names, call.lineno)
             return True
         if _SHELL.fullmatch(name) or _PROGRAM.fullmatch(name):
-            return bool(call.args) and self._run(name, call) and options <= set(_PROGRAM_OPTIONS.split())
+            streams = [each.value for each in call.keywords if each.arg in ("stdin", "stdout", "stderr")]
+            if self.has_socket and not all(map(self.expressions.origin, streams)):
+                return False
+            commands = self.expressions.commands(call.args[0]) if len(call.args) == 1 else []
+            are_read = [self._run(name, call, each) for each in commands]
+            return bool(commands) and all(are_read) and options <= set(_PROGRAM_OPTIONS.split())
+        if name == "sqlite3.connect":
+            is_uri = any(each.arg == "uri" and ast.unparse(each.value) == "True" for each in call.keywords)
+            is_read_only = bool(first) and all(_READ_ONLY_DATABASE.fullmatch(each.text) for each in first)
+            self.found.assume(QUERIES_DATABASE, call.lineno)
+            return is_uri and is_read_only and len(call.args) == 1 and options <= {"uri", "timeout"}
+        if name in _SOCKETS:
+            if name.endswith("connection"):
+                self.found.contact(name, self._argument(call, 0, "address"), call.lineno)
+            return len(call.args) <= 2 and options <= {"timeout"}
         if _FETCHES.fullmatch(name):
             self.found.contact(name, self._argument(call, 0, "url"), call.lineno)
             return len(call.args) == 1 and options <= set(_FETCH_OPTIONS.split())
@@ -210,6 +254,11 @@ class _Reader(ast.NodeVisitor):
         match call.func.attr:
             case "replace":
                 return len(call.args) != 1 and "target" not in options and not self.holds_path_class
+            case "execute":
+                return bool(call.args) and all(sql_only_reads(each.text) for each in first)
+            case "connect" | "connect_ex" if self.has_socket:
+                self.found.contact(f".{call.func.attr}", first, call.lineno)
+                return True
             case "copy":
                 return not call.args and not options
         return call.func.attr == "open" and not self.holds_path_class and self._opens_to_read(call, 0)
@@ -217,8 +266,8 @@ class _Reader(ast.NodeVisitor):
     def _opens_to_read(self, call: ast.Call, mode_position: int) -> bool:
         return all(re.fullmatch("[rbt]+", mode.text) for mode in self._argument(call, mode_position, "mode"))
 
-    def _run(self, name: str, call: ast.Call) -> bool:
-        command, line = call.args[0], call.lineno
+    def _run(self, name: str, call: ast.Call, command: ast.expr) -> bool:
+        line = call.lineno
         in_shell = _SHELL.fullmatch(name) or any(
             each.arg == "shell" and ast.unparse(each.value) != "False" for each in call.keywords
         )
@@ -229,7 +278,7 @@ class _Reader(ast.NodeVisitor):
             for chosen in product(*choices):
                 for shell, code in read_call(self.found, [word for each in chosen for word in each], line):
                     read_code(self.found, code, shell, line)
-            return len(call.args) == 1
+            return True
         for word in self.expressions.words(command):
             if not is_exact(word.text):
                 self.found.evaluate(name, word.names, line)
@@ -238,7 +287,7 @@ class _Reader(ast.NodeVisitor):
                     read_code(self.found, code, shell, line)
             else:
                 read_call(self.found, [word], line)
-        return len(call.args) == 1
+        return True
 
     def _arguments(self, element: ast.expr) -> list[list[Word]]:
         words = self.expressions.words(element)

@@ -2,10 +2,13 @@
 
 import ast
 import builtins
-from collections.abc import Mapping, Sequence
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 from sealrun_server.catalog.review.findings import Findings, Word
-from sealrun_server.catalog.review.values import ANY, NUMBER, SCRATCH, Reference, Values, literal
+from sealrun_server.catalog.review.python_passing import changeable_lists, passed_values
+from sealrun_server.catalog.review.values import ANY, NUMBER, SCRATCH, Reference, Values, is_exact, literal
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # These are in every script, without being in the module builtins.
@@ -30,8 +33,8 @@ class Expressions:
             self._note_import(node)
         # A function of the script's own could return anything under a builtin's name.
         methods = {each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body}
-        self._bound = {name for node in nodes if (name := _bound_by(node))}
-        self.ambiguous |= self._bound & self._imports.keys()
+        self._bound = Counter(name for node in nodes if (name := _bound_by(node)))
+        self.ambiguous |= self._bound.keys() & self._imports.keys()
         selves = {each for node in methods if isinstance(node, _Function) for each in node.args.args[:1]}
         self._self_is_own = all(node in selves for node in nodes if _bound_by(node) == "self")
         # If the script calls it too, its arguments need not be a caller's.
@@ -39,8 +42,57 @@ class Expressions:
             for node in tree.body:
                 if isinstance(node, _Function) and node.name == "execute":
                     self._note_parameters(node, given)
+        # The names that may hold something other than their sources.
+        self._unfollowed = set(given)
+        self._sources: defaultdict[str, list[ast.expr]] = defaultdict(list)
+        for place, name, value in passed_values(nodes, self._bound):
+            self._spelled_out.add(place)
+            self._sources[name].append(value)
+            self._values.assign(name, self._template(value))
+            self._found.flow(self._names(value), name)
         for node in nodes:
             self._note_binding(node)
+        self._changeable = changeable_lists(nodes, self._sources, self._callee)
+
+    def _callee(self, call: ast.Call) -> str:
+        is_replaced = isinstance(call.func, ast.Name) and call.func.id in self._bound
+        return "" if is_replaced else self.origin(call.func)
+
+    def commands(self, node: ast.expr) -> list[ast.expr]:
+        """Every list or text that a program may be started with. What cannot be followed stays as it is."""
+        found, pending, seen = [], [(node, False)], set()
+        while pending:
+            self._found.spend(1)
+            each, may_have_changed = pending.pop()
+            match each:
+                case ast.Name(name) if (
+                    name in self._sources and name not in self._unfollowed and name[:2] != "__"
+                ):
+                    state = (name, may_have_changed or name in self._changeable)
+                    pending += [(source, state[1]) for source in self._sources[name] if state not in seen]
+                    seen.add(state)
+                case ast.List() | ast.Call() if may_have_changed:
+                    return [node]
+                case _:
+                    found += self._split(each) or [each]
+        return found or [node]
+
+    def _split(self, node: ast.expr) -> list[ast.expr]:
+        """The lists that a fixed command line is split into."""
+        split: Callable[[str], list[str]]
+        match node:
+            case ast.Call(_, [line], []) if self._callee(node) == "shlex.split":
+                split = shlex.split
+            case ast.Call(ast.Attribute(line, "split"), [], []):
+                split = str.split
+            case _:
+                return []
+        texts = self._values.texts(self._template(line))
+        try:
+            lists = [split(text) for text in texts] if all(map(is_exact, texts)) else []
+        except ValueError:
+            return []
+        return [ast.List([ast.Constant(word) for word in words]) for words in lists]
 
     def origin(self, node: ast.expr) -> str:
         """The dotted name of a module, a builtin or something in one. Empty for anything else."""
@@ -73,7 +125,7 @@ class Expressions:
     def _note_import(self, node: ast.AST) -> None:
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
             if isinstance(node, ast.ImportFrom):
-                name, origin = alias.asname or alias.name, f"{node.module}.{alias.name}"
+                name, origin = alias.asname or alias.name, f"{node.module or ''}.{alias.name}"
             else:
                 package = alias.name.partition(".")[0]
                 name, origin = (alias.asname, alias.name) if alias.asname else (package, package)
@@ -98,18 +150,18 @@ class Expressions:
     def _note_binding(self, node: ast.AST) -> None:
         if (name := _bound_by(node)) and node not in self._spelled_out:
             self._values.assign(name, [ANY])
+            self._unfollowed.add(name)
         match node:
             case ast.Assign(targets, value):
-                self._assign(targets, value, is_whole=True)
-            case ast.AnnAssign(target=target, value=ast.expr() as value) | ast.NamedExpr(target, value):
-                self._assign([target], value, is_whole=True)
+                self._flow(targets, value)
             case (
-                ast.AugAssign(target=target, value=value)
+                ast.AnnAssign(target=target, value=ast.expr() as value)
+                | ast.AugAssign(target=target, value=value)
                 | ast.For(target=target, iter=value)
                 | ast.comprehension(target=target, iter=value)
                 | ast.withitem(value, ast.expr() as target)
             ):
-                self._assign([target], value, is_whole=False)
+                self._flow([target], value)
             case ast.Attribute(ast.Name("self"), attribute, ast.Store()):
                 self._note_attribute(attribute)
             case ast.Call(ast.Attribute(_, "add_argument" | "add_option"), flags, keywords):
@@ -127,12 +179,9 @@ class Expressions:
         if not name.startswith(("__", "f_", "gi_", "cr_", "ag_", "tb_")):
             self.own_attributes.add(name)
 
-    def _assign(self, targets: Sequence[ast.expr], value: ast.expr, *, is_whole: bool) -> None:
+    def _flow(self, targets: Sequence[ast.expr], value: ast.expr) -> None:
         names = self._names(value)
         for target in targets:
-            if is_whole and isinstance(target, ast.Name):
-                self._spelled_out.add(target)
-                self._values.assign(target.id, self._template(value))
             for each in ast.walk(target):
                 if isinstance(each, ast.Name):
                     self._found.flow(names, each.id)
@@ -141,7 +190,8 @@ class Expressions:
         match node:
             case ast.Constant(str(text)):
                 return [literal(text)]
-            case ast.Name(name):
+            # Python itself gives a value to such names as __doc__.
+            case ast.Name(name) if not name.startswith("__"):
                 return [Reference(name)]
             case ast.JoinedStr(values):
                 return [part for value in values for part in self._template(value)]
@@ -149,6 +199,13 @@ class Expressions:
                 return self._template(value)
             case ast.BinOp(left, ast.Add(), right):
                 return [*self._template(left), *self._template(right)]
+            case ast.IfExp(_, first, second):
+                either = f"<{id(node)}>"
+                if node not in self._spelled_out:
+                    self._spelled_out.add(node)
+                    for each in (first, second):
+                        self._values.assign(either, self._template(each))
+                return [Reference(either)]
             case ast.Call(function, [address]) if self.origin(function) == "urllib.request.Request":
                 return self._template(address)
             case ast.Call(function, [], []) if self.origin(function) == "tempfile.mkdtemp":

@@ -1,8 +1,8 @@
-"""Whether a program for awk, sed or a database only reads."""
+"""Whether a program for awk, sed, Perl, WMI or a database only reads."""
 
 import re
 
-from sealrun_server.catalog.review.values import ANY, NUMBER, PLAIN, SCRATCH
+from sealrun_server.catalog.review.values import ANY, NUMBER, PLAIN, SCRATCH, is_exact
 
 _AWK_TOKEN = re.compile(
     r'(?P<skip>[ \t]+|\\\n|#.*)|"(?:[^"\\\n]|\\[\s\S])*+"|[A-Za-z_]\w*'
@@ -24,6 +24,24 @@ _SED_PLAIN = re.compile(
 _SED_FLAGS = re.compile(rf"[gpiImM\d]*{_SED_END}")
 _SED_BRACKETS = r"\[\^?\]?(?:\[:\w+:\]|\[(?![.=:])|[^\]\[\n])*+\]"
 
+# A pattern or a replacement in which Perl evaluates nothing: no variable but $1 to $9, and no (?{ }).
+_PERL_TEXT = r"(?:\\[^\ncNpP]|\$(?:[1-9](?![\[{-])|(?=/))|\((?!\?\??\{|\*)|[^\\/$@(\n])*+"
+_PERL_MATCH = rf"m?/{_PERL_TEXT}/[gimsx]*"
+_PERL_STATEMENT = (
+    rf"(?:s/{_PERL_TEXT}/{_PERL_TEXT}/[gimsx]*|chomp"
+    r'|print(?: \$[1-9_]| \$&| \$F\[-?\d+\]| "(?:\$[1-9]|\\[nt]|[\w ,.])*")?)'
+    rf"(?: (?:if|unless|while) (?:{_PERL_MATCH}|\({_PERL_MATCH}\)))?"
+)
+_PERL = re.compile(rf"\s*+(?:{_PERL_STATEMENT}\s*+(?:;\s*+|\Z))++")
+
+# Listing these makes Windows check its MSI packages, and repair them.
+_REPAIRING_CLASSES = ("win32_product", "cim_product")
+REPAIRING_CLASS = re.compile(rf"(?i)\b({'|'.join(_REPAIRING_CLASSES)})\b")
+_WMI_QUERY = re.compile(r"\s*+(?:select\s[\w\s,*]*?\bfrom\s++|(?:associators|references)\s++of\s*+\{)")
+
+QUERIES_DATABASE = (
+    "it queries a database, where a view can do more than read and SQLite creates a missing file"
+)
 _SQL_FUNCTIONS = (
     "count|min|max|sum|avg|round|length|lower|upper|substr|coalesce|ifnull|cast|date|datetime|strftime|now"
     "|version|group_concat|in|and|or|not|where|from|select|exists"
@@ -113,6 +131,22 @@ class _SedScanner:
         end = re.escape(delimiter)
         ordinary = rf"{_SED_BRACKETS}|[^\\\n\[{end}]" if is_regex else rf"[^\\\n{end}]"
         return bool(self.take(rf"(?:\\[\s\S]|{ordinary})*+{end}"))
+
+
+def perl_only_reads(program: str) -> bool:
+    """Only the one-liners that stand in for sed and grep."""
+    return is_exact(program) and bool(_PERL.fullmatch(program))
+
+
+def wmi_only_reads(class_or_query: str) -> bool:
+    """Whether its class is certainly not one that repairs software."""
+    text = class_or_query.lower()
+    if REPAIRING_CLASS.search(text):
+        return False
+    query = _WMI_QUERY.match(text[:2000])
+    start, *unknown = re.split(f"[{ANY}{PLAIN}]", text[query.end() if query else 0 :], maxsplit=1)
+    is_class = re.match(r"[a-z0-9]+_", start)
+    return not unknown or bool(is_class and not any(each.startswith(start) for each in _REPAIRING_CLASSES))
 
 
 def sql_only_reads(statement: str) -> bool:

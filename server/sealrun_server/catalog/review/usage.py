@@ -26,9 +26,15 @@ from dataclasses import dataclass, field, replace
 
 from sealrun_server.catalog.review.environment import is_harmless_variable
 from sealrun_server.catalog.review.findings import Word, is_scratch, leaves_no_trace
-from sealrun_server.catalog.review.small_languages import awk_only_reads, sed_only_reads, sql_only_reads
+from sealrun_server.catalog.review.small_languages import (
+    awk_only_reads,
+    perl_only_reads,
+    sed_only_reads,
+    sql_only_reads,
+    wmi_only_reads,
+)
 from sealrun_server.catalog.review.tables import read_table
-from sealrun_server.catalog.review.values import ANY, JOB, NUMBER, SCRATCH, is_exact
+from sealrun_server.catalog.review.values import ANY, JOB, NUMBER, PLAIN, SCRATCH, is_exact
 
 Check = Callable[[str], object]
 _CHECKS: dict[str, Check] = {
@@ -42,7 +48,7 @@ _CHECKS: dict[str, Check] = {
     "<url>": re.compile(r"https?://|(localhost|[\d.]+):\d+(/|$)|[\w.-]+(/|$)").match,
     "<output>": leaves_no_trace,
     "<scratch>": is_scratch,
-    "<cleanup>": re.compile(rf"rm( -[rf]+| --)*( (['\"]?){SCRATCH}\3)+( 2?> ?/dev/null| 2>&1)*").fullmatch,
+    "<cleanup>": re.compile(rf"rm( -[rf]+| --)*( (['\"]?){SCRATCH}?\3)*( 2?> ?/dev/null| 2>&1)*").fullmatch,
     "<job>": re.compile(rf"{JOB}|%[%\d]").fullmatch,
     "<number>": re.compile(rf"[\d.{NUMBER}]+").fullmatch,
     "<key>": lambda text: "=" not in text and ANY not in text,
@@ -56,7 +62,10 @@ _CHECKS: dict[str, Check] = {
     "<format>": lambda text: not re.search(rf"%output|^@|{ANY}", text),
     "<awk>": awk_only_reads,
     "<sed>": sed_only_reads,
+    "<perl>": perl_only_reads,
     "<sql>": sql_only_reads,
+    "<wmi>": wmi_only_reads,
+    "<home>": re.compile(rf"~[\w{PLAIN}]*").fullmatch,
     "<bash>": is_exact,
     "<zsh>": is_exact,
     "<python>": is_exact,

@@ -40,6 +40,8 @@ class Reference:
     # What it yields if the variable has not been set yet. None if it certainly has.
     unset: str | None = None
     is_list: bool = False
+    # The shell stops rather than yield nothing, as for ${name:?}.
+    is_required: bool = False
 
 
 Template = Sequence[str | Reference]
@@ -78,6 +80,7 @@ class Values:
 
     def assign(self, name: str, template: Template, holds: Holds = Holds.TEXT) -> None:
         self._assigned[name].append((template, holds))
+        self._resolved.clear()
 
     def texts(self, template: Template) -> list[str]:
         """Every text that the template may come to. Ask only once all assignments are in."""
@@ -96,6 +99,8 @@ class Values:
         if held is None:
             return [MANY if reference.splits or reference.is_list else ANY]
         choices = held if reference.unset is None else list(dict.fromkeys([*held, reference.unset]))
+        if reference.is_required:
+            choices = [choice for choice in choices if choice] or [ANY]
         self.budget -= so_far * sum(len(choice) + 1 for choice in choices)
         if len(choices) * so_far > MOST_ALTERNATIVES:
             start = commonprefix(choices)  # noqa: RUF071 (these are texts, not paths)
@@ -139,6 +144,10 @@ class Definitions:
 
     def __contains__(self, name: str) -> bool:
         return name in self._here or name in self._everywhere
+
+    @property
+    def is_outermost(self) -> bool:
+        return not self._branches
 
     def add(self, name: str) -> None:
         if not self._branches:
