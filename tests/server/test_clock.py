@@ -1,9 +1,13 @@
 """A server whose clock is wrong for a while."""
 
+import ssl
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from cryptography import x509
 
+from sealrun_server.home import tls
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine
 from sealrun_server.store.clock import settled_now, take_reading
@@ -85,3 +89,11 @@ def test_only_a_time_that_the_clock_stands_by_is_believed(site):
             tx = Transaction(connection, home, now=start + shown * 1000)
             take_reading(tx)
             assert settled_now(tx) == start + believed * 1000
+
+
+def test_a_certificate_issued_while_the_clock_was_ahead_is_valid_afterwards(tmp_path):
+    site = Installation(tmp_path, url="https://127.0.0.1:1")
+    site.initialise()
+    tls.load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), site.folder, Home(site.folder).settings)
+    issued = x509.load_pem_x509_certificate(site.folder.certificate.read_bytes())
+    assert issued.not_valid_before_utc < datetime.now(UTC) - timedelta(days=365)

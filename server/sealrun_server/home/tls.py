@@ -20,6 +20,8 @@ _AUTHORITY_LIFE = timedelta(days=20 * 365)
 _SERVER_LIFE = timedelta(days=800)
 # For devices whose clocks are behind.
 _BACKDATING = timedelta(days=7)
+# A server certificate is used for a day, and this server's own clock may have been ahead when it was issued.
+_SERVER_BACKDATING = _SERVER_LIFE / 2
 
 
 def create_authority(folder: Folder, hostname: str) -> None:
@@ -112,7 +114,7 @@ def _issue_server_certificate(folder: Folder, hostname: str) -> None:
 def _builder(
     subject: x509.Name, key: ec.EllipticCurvePrivateKey, life: timedelta, *, is_authority: bool
 ) -> x509.CertificateBuilder:
-    start = datetime.now(UTC) - _BACKDATING
+    start = datetime.now(UTC) - (_BACKDATING if is_authority else _SERVER_BACKDATING)
     usage = x509.KeyUsage(
         digital_signature=True,
         key_cert_sign=is_authority,

@@ -18,7 +18,7 @@ from sealrun_server.runs.requests import Accepted, Plan, Target
 from sealrun_server.runs.secrecy import secrecy_of
 from sealrun_server.runs.status import UNFINISHED, Status, overall
 from sealrun_server.runs.stored_secrets import why_unbound
-from sealrun_server.runs.usage import count_usage
+from sealrun_server.runs.usage import count_run, count_usage
 from sealrun_server.store.tables import executions, runs
 from sealrun_server.store.transaction import Transaction, new_id
 from sealrun_shared.tool import Risk
@@ -27,7 +27,7 @@ OFFLINE = "The device was offline, so nothing was started there."
 _INSERT_RUN = insert(runs)
 _STORED = (
     *("id", "run_id", "device_id", "tool_id", "revision", "digest", "status"),
-    *("message", "deadline", "start_by", "held", "truncated", "proof"),
+    *("message", "deadline", "start_by", "held", "truncated", "approved_by", "proof"),
 )
 
 
@@ -47,7 +47,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
     request, run_id = plan.request, new_id("run")
     if plan.decision.policy is Policy.AUTO:
         times = deadlines.queue_columns(tx.now, request.wait_for_device_seconds, rolls_out=bool(plan.rollout))
-        start = {"status": Status.QUEUED.value, **times}
+        start = {"status": Status.QUEUED.value, "approved_by": plan.decision.approver, **times}
     else:
         deadline = tx.now + tx.home.settings.approval_seconds * 1000
         start = {"status": Status.AWAITING_APPROVAL.value, "deadline": deadline}
@@ -125,7 +125,7 @@ def _execution(
         "digest": target.digest,
         "held": plan.rollout is not None,
         "truncated": False,
-        **dict.fromkeys(("message", "deadline", "start_by")),
+        **dict.fromkeys(("message", "deadline", "start_by", "approved_by")),
         **start,
     }
 
@@ -144,6 +144,8 @@ def _announce(
             wake_for(tx, device_id, is_fleet=plan.is_fleet)
     if principal.client_id and plan.risk is not Risk.READ_ONLY:
         containment.note_changes(tx, principal.client_id, queued)
+    if not run["parent_id"]:
+        count_run(tx, run["created_at"], None, run["status"])
     if not plan.is_test:
         called = {row["tool_id"] for row in rows}
         count_usage(tx, principal.person_id, {tool_id: Counter(calls=1) for tool_id in called})
@@ -164,6 +166,7 @@ def _announce(
         reason=run["reason"],
         policy=plan.decision.policy,
         rule=plan.decision.rule,
+        approver=plan.decision.approver,
         **({"step_of": run["parent_id"]} if run["parent_id"] else {}),
         **where,
     )

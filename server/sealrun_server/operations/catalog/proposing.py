@@ -201,7 +201,9 @@ def _disclosed(base: Definition) -> Definition:
 def _earlier_or_room(tx: Transaction, principal: Principal, fingerprint: str) -> Record | None:
     """The proposal that this call repeats. Without one, the client must have room for another."""
     is_open = proposals.c.status == Status.OPEN
-    recent = or_(is_open, proposals.c.decided_at > tx.now - DAY_SECONDS * 1000)
+    recent = or_(
+        is_open, proposals.c.decided_at.between(tx.now - DAY_SECONDS * 1000, tx.now + DAY_SECONDS * 1000)
+    )
     earlier = tx.first(
         select(*proposals.c["id", "status"]).where(proposals.c.fingerprint == fingerprint, recent)
     )
