@@ -192,10 +192,10 @@ def test_a_notification_is_kept_until_it_is_delivered_or_pointless(database_sett
     slow, dead, well = listen(), listen(), listen()
     slow.answering.clear()
     dead.statuses += [500] * 100
-    with running_installation(tmp_path, **database_settings()) as site:
+    urls = [f"json://{hook.address}/s3cret-token?rto=600" for hook in (slow, dead, well)]
+    with running_installation(tmp_path, notify_urls=urls, **database_settings()) as site:
         tool, device = site.publish(risk="low", approval="confirm"), enrolled_device(site)
         run_id = site.submit(tool, device, wait_for_device_seconds=600)["run_id"]
-        restart(site, slow, dead, well)
 
         def kept():
             return len(site.sql("SELECT destination FROM undelivered"))

@@ -62,6 +62,9 @@ def initialise(
         if settings.has_own_authority:
             tls.create_authority(folder, settings.hostname)
         chosen = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        if settings.notify_urls:
+            # The dump has asterisks in their place.
+            chosen["notify_urls"] = [url.get_secret_value() for url in settings.notify_urls]
         write_private(folder.settings, tomlkit.dumps(chosen).encode())
         asyncio.run(_create_database(Home(folder), admin, library, publisher))
     except BaseException:
