@@ -85,4 +85,4 @@ class _Courier:
         destination = self.destination
         if not (delivered := await destination.send(parcel.notice)):
             log.warning("a notification failed", notify_url=destination.position, service=destination.service)
-        await self._database.write(partial(outbox.settle, parcel=parcel, delivered=delivered))
+        await self._database.write_patiently(partial(outbox.settle, parcel=parcel, delivered=delivered))

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 # PostgreSQL slows down past 64 open savepoints.
 _LARGEST_BATCH = 60
+_PATIENT_SECONDS = 60
 
 
 @dataclass(eq=False)
@@ -75,6 +77,15 @@ class Database:
         self._writes.put(job)
         result: T = await self._outcome(job)
         return result
+
+    async def write_patiently(self, function: Callable[[Transaction], T]) -> T:
+        """For an answer from outside that cannot be had again. The function must be safe to run twice."""
+        give_up = time.monotonic() + _PATIENT_SECONDS
+        while time.monotonic() < give_up:
+            with suppress(engine.Unavailable):
+                return await self.write(function)
+            await asyncio.sleep(1)
+        return await self.write(function)
 
     def new_session(self) -> Session:
         self.sessions.append(session := Session(self.engine, self.sockets))

@@ -63,7 +63,7 @@ class SsoWatch:
             tokens = await self.provider.refresh(token)
             if rotated := tokens.refresh_token:
                 # At once: the old one is spent, whatever goes wrong next.
-                sealed = await database.write(lambda tx: _rotate(tx, account, rotated))
+                sealed = await database.write_patiently(lambda tx: _rotate(tx, account, rotated))
             identity = await self.provider.identity_after_refresh(tokens, account.subject)
             await database.write(lambda tx: _confirm(tx, account.person_id, sealed, identity, asked_at))
         except SealrunError as error:
