@@ -23,6 +23,7 @@ from sealrun_server.store.tables import contents
 from sealrun_shared.errors import SealrunError
 from tests.agent.test_full_disk import fill
 from tests.support import needs
+from tests.support.http_api import http_api, publish_http
 from tests.support.installation import Installation, refusal, running_installation
 from tests.support.postgres import needs_postgres, running_cluster
 from tests.support.processes import wait_until
@@ -70,11 +71,17 @@ def recovers(site):
     wait_until(lambda: health(site) == OK, site.server.describe)
 
 
-async def test_with_sqlites_write_lock_held_calls_are_refused_and_never_done_later(tmp_path):
-    with served_by([sys.executable, "-c", IMPATIENT, "serve"], tmp_path) as site:
+async def test_with_sqlites_write_lock_held_calls_are_refused_and_no_result_is_lost(tmp_path):
+    with served_by([sys.executable, "-c", IMPATIENT, "serve"], tmp_path) as site, http_api() as api:
+        locked = threading.Event()
+        api.answer = lambda _: locked.wait(60) and (200, {})
+        change = publish_http(site, api.connect(site), method="POST")
+        under_way = site.api.request("POST", "runs", query={"wait_seconds": 0}, body={"tool": change})
+        wait_until(lambda: api.seen)
         async with site.mcp() as client:
             with contextlib.closing(sqlite3.connect(site.folder.database, timeout=30)) as other:
                 other.execute("BEGIN IMMEDIATE")
+                locked.set()
                 assert health(site) == unavailable(Fault.LOCKED)
                 over_mcp, over_rest = await asyncio.gather(
                     refusal(client, "run_tool", tool="linux.any.tool", device="any"),
@@ -83,6 +90,7 @@ async def test_with_sqlites_write_lock_held_calls_are_refused_and_never_done_lat
                 assert Fault.LOCKED in over_mcp and Fault.LOCKED in over_rest.stderr
         assert health(site) == OK
         assert [person["name"] for person in site.api.get("people")] == ["admin"]
+        assert (site.finished(under_way["run_id"])["status"], len(api.seen)) == ("succeeded", 1)
 
 
 @needs.root
@@ -244,7 +252,7 @@ async def test_a_loop_that_fails_or_hangs_is_reported_and_begun_again(tmp_path, 
             await reported(service, "ok")
 
 
-async def test_a_server_that_cannot_hand_out_work_says_so_and_loses_none(tmp_path):
+def test_a_server_that_cannot_hand_out_work_says_so_and_loses_none(tmp_path):
     with running_installation(tmp_path) as site:
         device, tool = site.add_device(start=False), site.publish()
         run_id = site.submit(tool, device, wait_for_device_seconds=600)["run_id"]

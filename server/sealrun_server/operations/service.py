@@ -111,8 +111,7 @@ class Service:
 
     def _loops(self) -> Iterator[Loop]:
         yield from self.hub.loops()
-        for forever in (self.worker.take_up, self.worker.look_after):
-            yield Loop("flows and connectors", forever, vital=True, allowed_seconds=10**9)
+        yield from self.worker.loops()
         yield from self.announcer.loops()
         yield Conductor(self.database).loop()
         yield Loop("deadlines", self._sweep, vital=True)

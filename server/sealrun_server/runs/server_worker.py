@@ -19,7 +19,7 @@ from sealrun_server.runs.status import Status
 from sealrun_server.runs.turns import Parties, Turns
 from sealrun_server.store.database import Database
 from sealrun_server.store.engine import Unavailable
-from sealrun_server.store.wakeups import woken
+from sealrun_server.store.loops import Loop
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.tool import Flow, Risk
 
@@ -44,21 +44,12 @@ class ServerWorker:
         # So that what was claimed a moment ago is never taken for an orphan.
         self._turn = asyncio.Lock()
 
-    async def take_up(self) -> None:
-        with self._database.wakeups.watch("device") as due:
-            await self._claim()
-            while True:
-                await due.wait()
-                due.clear()
-                await self._claim()
-
-    async def look_after(self) -> None:
-        """Cancellations, what a dead process left, and whatever a lost wake-up missed."""
-        with self._database.wakeups.watch("withdrawn") as withdrawn:
-            while True:
-                async with self._turn:
-                    await self._look()
-                await woken(withdrawn, _LOOK_SECONDS)
+    def loops(self) -> list[Loop]:
+        loop, event = partial(Loop, "flows and connectors", vital=True), self._database.wakeups.event
+        return [
+            loop(self._claim, seconds=None, wake=event("device")),
+            loop(self._look_after, seconds=_LOOK_SECONDS, wake=event("withdrawn")),
+        ]
 
     async def close(self) -> None:
         """A flow goes on at the next start. A call cannot, so it gets a moment to end."""
@@ -77,6 +68,11 @@ class ServerWorker:
                 lambda tx: server_claims.claim(tx, process, self._turns, calls)
             )
             self._start(jobs)
+
+    async def _look_after(self) -> None:
+        """Cancellations, what a dead process left, and whatever a lost wake-up missed."""
+        async with self._turn:
+            await self._look()
 
     async def _look(self) -> None:
         process, busy = self._database.process, set(self._tasks)
@@ -109,7 +105,9 @@ class ServerWorker:
                 else work.result()
             )
             duration_ms = int((time.monotonic() - began) * 1000)
-            await self._database.write(lambda tx: server_claims.finish(tx, job, ending, duration_ms))
+            await self._database.write_patiently(
+                lambda tx: server_claims.finish(tx, job, ending, duration_ms)
+            )
         except Unavailable:
             log.warning("a job lost the database, and is left to be found again", run_id=job.run.id)
         finally:
