@@ -222,9 +222,10 @@ async def test_a_fleet_stays_within_the_scope_and_the_change_budget(site, fleet)
 
 
 def test_an_answer_that_arrives_during_an_export_is_not_given_to_other_devices():
-    rows = [SimpleNamespace(id=name, output_digest=None) for name in "ab"]
+    row = {"platform": "linux", "status": "running", "exit_code": None, "message": None, "truncated": False}
+    rows = [SimpleNamespace(id=name, device=name, output_digest=None, **row) for name in "ab"]
     since_answered = SimpleNamespace(all=lambda *_, **__: pytest.fail("read an output newer than its row"))
-    assert [printed.output for _, printed in query.with_outputs(since_answered, rows)] == ["", ""]
+    assert [each.stdout for each in query.answers_of(since_answered, rows)] == [None, None]
 
 
 @pytest.mark.parametrize(

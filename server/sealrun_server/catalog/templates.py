@@ -3,14 +3,13 @@
 import functools
 import math
 import re
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from sealrun_server.catalog import spelling
-from sealrun_server.expressions import LONGEST, Expression, Fields
+from sealrun_server.expressions import LONGEST, Expression, Fields, Unknown, nearest_fields
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted
@@ -23,7 +22,9 @@ _PLACE_OR_REST = re.compile(rf"{_PLACE.pattern}|(\{{\{{).*", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`""")
 MOST_PLACES = 1000
 FILLED_CHARACTERS = 4 * limits.MIB
-_EVALUATION_SECONDS = 2
+EVALUATION_SECONDS = 2
+# Up to these, filling takes a few milliseconds at worst.
+_LIGHT_CHARACTERS, _LIGHT_BYTES = 2000, 50_000
 _LEFT_OUT: Any = object()
 
 
@@ -42,14 +43,33 @@ def expression(text: str) -> Expression:
     return Expression(bare, bare[:80])
 
 
-def first_true(conditions: Iterable[str], root: Fields) -> int | None:
-    """Its number, from 1."""
-    allowance = _Allowance()
+def first_true(conditions: Iterable[str], root: Fields, *, names_fields: bool = True) -> int | None:
+    """Its number, from 1. One that cannot be told is an error, since taking it for false would choose a branch."""
     for number, condition in enumerate(conditions, 1):
-        allowance.check_time()
-        if expression(condition).holds(root):
+        truth = expression(condition).truth(root).value
+        if isinstance(truth, Unknown):
+            why = _explained(truth, names_fields)
+            remedy = (
+                "" if truth.is_unheard else " Correct it, or allow for that with not_null(FIELD, FALLBACK)."
+            )
+            raise Invalid(f"The condition {quoted(condition)} cannot be judged{why}{remedy}")
+        if truth:
             return number
     return None
+
+
+def is_light(expressions: Sequence[Expression], size: int) -> bool:
+    """Whether they may run on the event loop, over that many bytes of JSON. All others go to a helper process."""
+    return (
+        all(each.is_light for each in expressions)
+        and sum(each.length for each in expressions) <= _LIGHT_CHARACTERS
+        and size * len(expressions) <= _LIGHT_BYTES
+    )
+
+
+def _explained(unknown: Unknown, names_fields: bool) -> str:
+    nearest = nearest_fields(*unknown.lacked) if unknown.lacked and names_fields else ""
+    return f", because {unknown.reason}.{nearest}"
 
 
 def too_many_places(value: Any) -> str | None:
@@ -140,11 +160,7 @@ class _Allowance:
     """One expression's cost is bounded, but a template may hold many, and each may stand for much."""
 
     def __init__(self) -> None:
-        self._room, self._give_up = FILLED_CHARACTERS, time.thread_time() + _EVALUATION_SECONDS
-
-    def check_time(self) -> None:
-        if time.thread_time() > self._give_up:
-            raise Invalid(f"Its expressions take more than {_EVALUATION_SECONDS} seconds. Simplify them.")
+        self._room = FILLED_CHARACTERS
 
     def spend(self, value: Any) -> None:
         """Measured without writing it out, since its parts may be shared many times over."""
@@ -167,20 +183,26 @@ def fill(
     strict: bool = True,
     gapless: bool = False,
     encode: Callable[[str], str] = str,
+    takes_part: bool = False,
+    names_fields: bool = True,
 ) -> Any:
     """A text that is one expression becomes that value, with its type. In any other, each is written as text.
 
     An input that the caller left out is null. When strict, any other expression without a value is an error,
     since leaving it out would quietly give a parameter its default. When gapless, so is such an input inside
-    longer text: /home/{{input.user}} must not become /home/.
+    longer text: /home/{{input.user}} must not become /home/. With `takes_part`, a list or an object of which
+    only some is there counts as a value.
     """
     allowance = _Allowance()
 
     def value_of(text: str, *, may_be_left_out: bool) -> Any:
-        allowance.check_time()
-        found = expression(text).value(root)
+        found, why = expression(text).value(root).value, "."
+        if isinstance(found, Unknown):
+            # In a selection of fields, null says which are missing.
+            is_enough = takes_part or (not strict and isinstance(found.known, dict))
+            why, found = _explained(found, names_fields), found.known if is_enough else None
         if found is None and strict and not (may_be_left_out and re.fullmatch(r"\s*input\.\w+\s*", text)):
-            raise Invalid(f"{{{{{text}}}}} has no value. Correct it, or add a fallback with ||.")
+            raise Invalid(f"{{{{{text}}}}} has no value{why} Correct it, or add a fallback with ||.")
         allowance.spend(found)
         return found
 
@@ -202,7 +224,7 @@ def fill(
 
 def fill_given(template: Any, root: Fields) -> Any:
     """Without what was left out, or what held nothing else: an empty list could clear the service's own."""
-    value = _given(template, fill(template, root, gapless=True), is_whole=True)
+    value = _given(template, fill(template, root, gapless=True, takes_part=True), is_whole=True)
     return None if value is _LEFT_OUT else value
 
 

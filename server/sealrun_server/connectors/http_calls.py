@@ -4,12 +4,14 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import httpx2
 
 from sealrun_server.connectors import register
 from sealrun_server.connectors.connections import Connection, Connections
+from sealrun_server.connectors.filling import filled
 from sealrun_server.connectors.http_building import Built, build
 from sealrun_server.connectors.masking import Mask
 from sealrun_server.connectors.openapi.fixed import check_call
@@ -35,7 +37,8 @@ async def call_http(
         if connection.connector.kind == "openapi":
             options = read_options(connection.connector.options, connection.connector.base_url)
             check_call(options.fixed, revision, values)
-        built = build(revision, connection.connector.base_url, values)
+        building = partial(build, revision, connection.connector.base_url, values)
+        built = await filled(building, [tool.path, tool.query, tool.headers, tool.body], values, revision.id)
         outcome = await _Call(connection, tool, built, changes=revision.risk is not Risk.READ_ONLY).make()
     # The run masks secret arguments too, but knows nothing of how an address spells them.
     for mask in (connection.mask, Mask(texts_in(secrets))):

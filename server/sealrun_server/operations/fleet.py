@@ -1,31 +1,40 @@
 """Running a tool on many devices, and exporting what they answered."""
 
-from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
 from sealrun_server import expressions
 from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.offload.shares import share_of
 from sealrun_server.operations.base import Caller, Name, operation
 from sealrun_server.operations.runs import AnyResult, ToolRequest, answer_request, find_run
 from sealrun_server.runs.creation import Prepared, prepare_run, store_run
 from sealrun_server.runs.fleet import query
+from sealrun_server.runs.fleet.answers import Answer
+from sealrun_server.runs.fleet.filtering import Results, Unjudged, judged, results_of
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.fleet.selection import MOST_DEVICES, Selector, plan_fleet
+from sealrun_server.runs.fleet.summary import FleetResult, nothing_started
+from sealrun_server.runs.fleet.verdicts import Question
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.recheck import stop_disallowed
-from sealrun_server.runs.requests import Accepted, Request
+from sealrun_server.runs.requests import Accepted, Plan, Request
 from sealrun_server.runs.status import Status
 from sealrun_server.runs.submit import earlier_run
 from sealrun_server.store.tables import executions
-from sealrun_server.store.transaction import Record, Transaction, chunks
+from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Invalid
 from sealrun_shared.tool import Platform
 
-_EXPORTED_AT_ONCE = 100
+T = TypeVar("T")
+
+_EXPORT_BATCH_SECONDS = 10
 
 
 class FleetRequest(ToolRequest):
@@ -48,22 +57,35 @@ class Progress(BaseModel):
     counts: dict[Status, int]
 
 
-class DeviceResult(BaseModel):
-    device: str | None
-    platform: Platform | None
-    status: Status
-    exit_code: int | None
-    output: Any
-    stderr: str
-    message: str | None
+@dataclass(frozen=True)
+class Export:
+    """A run's results in the order of the devices' names. Only the batch in hand has its output in memory."""
+
+    caller: Caller
+    batches: list[list[Record]]
+
+    async def convert(self, function: Callable[[list[Answer]], T], rows: Sequence[Record]) -> T:
+        """The function runs in a helper process."""
+        work = partial(function, await _answers(self.caller, rows))
+        return (await share_of(self.caller.principal.person_id).run(work, _EXPORT_BATCH_SECONDS))[0]
 
 
 async def start_fleet_run(
     caller: Caller, request: FleetRequest, page: Page, wait_seconds: float
 ) -> AnyResult:
-    planned = await _plan(caller, request)
+    source = None
+    if request.from_run and request.where:
+        earlier = await _run(caller, request.from_run)
+        question = Question(earlier.tool, request.where)
+        source = await judged(caller.service.database, caller.principal, earlier.id, question)
+    planned, unjudged = await _plan(caller, request, source)
+    if planned is None:
+        return nothing_started(request.tool.lower(), unjudged)
     accepted = planned if isinstance(planned, Accepted) else await _create(caller, planned)
-    return await answer_request(caller, accepted, request, page, wait_seconds)
+    result = await answer_request(caller, accepted, request, page, wait_seconds)
+    if isinstance(result, FleetResult):
+        result.unjudged = unjudged
+    return result
 
 
 @operation(Permission.USE_TOOLS)
@@ -72,31 +94,34 @@ def run_progress(tx: Transaction, principal: Principal, run_id: str) -> Progress
     return Progress(status=run.status, counts=run.counts)
 
 
-async def export_run(caller: Caller, run_id: str) -> AsyncIterator[list[DeviceResult]]:
-    """Refuses at once. The pages then come one transaction at a time."""
-    rows = await _rows(caller, run_id)
-
-    async def pages() -> AsyncIterator[list[DeviceResult]]:
-        for some in chunks(rows, _EXPORTED_AT_ONCE):
-            yield await _results(caller, some)
-
-    return pages()
+async def export_run(caller: Caller, run_id: str) -> Export:
+    return Export(caller, await _batches(caller, run_id))
 
 
 @operation(Permission.USE_TOOLS)
-def _plan(tx: Transaction, principal: Principal, request: FleetRequest) -> Prepared | Accepted:
+def _run(tx: Transaction, principal: Principal, run_id: str) -> Record:
+    return find_run(tx, principal, run_id)
+
+
+@operation(Permission.USE_TOOLS)
+def _plan(
+    tx: Transaction, principal: Principal, request: FleetRequest, source: Results | None
+) -> tuple[Prepared | Accepted | None, list[Unjudged]]:
     # An empty list is the result of a search that found nothing, not a wish for every device.
     if not (request.devices or request.tags) and [] in (request.devices, request.tags):
         raise Invalid("`devices` and `tags` name nothing. Name some, or leave both out for every device.")
     if "" in (request.owner, request.from_run, request.where):
         raise Invalid("`owner`, `from_run` or `where` is empty. Give it a value, or leave it out.")
-    earlier = find_run(tx, principal, request.from_run).id if request.from_run else None
+    if request.where and not request.from_run:
+        raise Invalid("`where` filters the results of an earlier run. Name that run in `from_run`.")
+    if request.from_run and not source:
+        source = results_of(tx, find_run(tx, principal, request.from_run))
     selector = Selector(
         tuple(request.devices or ()),
         tuple(request.tags or ()),
         request.platform,
         request.owner,
-        earlier,
+        source.run.id if source else None,
         request.where,
     )
     asked = Request(
@@ -106,10 +131,9 @@ def _plan(tx: Transaction, principal: Principal, request: FleetRequest) -> Prepa
         request_id=request.request_id,
         wait_for_device_seconds=request.wait_for_device_seconds,
     )
-    plan = plan_fleet(
-        Judge(tx, principal), asked, selector, Rollout(request.batch_size, request.max_failures)
-    )
-    return plan if isinstance(plan, Accepted) else prepare_run(tx, principal, plan)
+    rollout = Rollout(request.batch_size, request.max_failures)
+    plan, unjudged = plan_fleet(Judge(tx, principal), asked, selector, rollout, source)
+    return (prepare_run(tx, principal, plan) if isinstance(plan, Plan) else plan), unjudged
 
 
 @operation(Permission.USE_TOOLS, writes=True)
@@ -129,11 +153,10 @@ def _create(tx: Transaction, principal: Principal, prepared: Prepared) -> Accept
 
 
 @operation(Permission.VIEW)
-def _rows(tx: Transaction, principal: Principal, run_id: str) -> Sequence[Record]:
-    return query.rows_of(tx, find_run(tx, principal, run_id).id)
+def _batches(tx: Transaction, principal: Principal, run_id: str) -> list[list[Record]]:
+    return list(query.batches(query.rows_of(tx, find_run(tx, principal, run_id).id)))
 
 
 @operation(Permission.VIEW)
-def _results(tx: Transaction, _: Principal, rows: Sequence[Record]) -> list[DeviceResult]:
-    printed = {row.id: each for row, each in query.with_outputs(tx, rows)}
-    return [DeviceResult(**query.fields_of(row, printed[row.id]), message=row.message) for row in rows]
+def _answers(tx: Transaction, _: Principal, rows: Sequence[Record]) -> list[Answer]:
+    return query.answers_of(tx, rows)

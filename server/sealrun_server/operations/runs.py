@@ -16,7 +16,9 @@ from sealrun_server.operations.base import Caller, Input, Name, Note, moment, op
 from sealrun_server.runs import recheck, submit
 from sealrun_server.runs.containment import note_untrusted_read
 from sealrun_server.runs.deadlines import LONGEST_WAIT_SECONDS
+from sealrun_server.runs.fleet.filtering import judged, results_of
 from sealrun_server.runs.fleet.summary import FleetResult, fleet_result
+from sealrun_server.runs.fleet.verdicts import Question
 from sealrun_server.runs.flows.view import FlowResult, flow_result
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage, waiting_steps
@@ -80,6 +82,7 @@ class RunSummary(BaseModel):
     tool: str
     device: str | None = Field(description="One of them, for a fleet")
     device_count: int
+    counts: dict[Status, int] | None = Field(description="For a fleet: its devices by status")
     requested_by: str
     created_at: datetime
 
@@ -90,6 +93,7 @@ class RequestDetail(BaseModel):
     tool: str
     risk: Risk
     device_count: int
+    counts: dict[Status, int] | None = Field(description="For a fleet: its devices by status")
     arguments: dict[str, Any]
     arguments_removed: bool
     requested_by: str
@@ -104,6 +108,13 @@ class RequestDetail(BaseModel):
 class _Progress:
     words: str
     paused_at: str = ""
+
+
+@dataclass(frozen=True)
+class _Unfiltered:
+    """A fleet run whose answer takes the caller's expressions, which never run inside a transaction."""
+
+    run: Record
 
 
 async def start_run(caller: Caller, request: RunRequest, page: Page, wait_seconds: float) -> AnyResult:
@@ -145,10 +156,19 @@ async def follow_run(
                 await caller.on_progress(result.words)
             is_news = known_pause is not None and result.paused_at not in ("", known_pause)
             known_pause, unfinished, give_up = result.paused_at, not is_news, 0 if is_news else give_up
+    if isinstance(result, _Unfiltered):
+        result = await _filtered(caller, result.run, page)
     # Recorded before the client gets the output, so that no call it prompts can slip in first.
     if result.holds_untrusted and (client_id := caller.principal.client_id):
         await caller.service.database.write(lambda tx: note_untrusted_read(tx, client_id))
     return result
+
+
+async def _filtered(caller: Caller, run: Record, page: Page) -> FleetResult:
+    database = caller.service.database
+    question = Question(run.tool, page.where, page.sort and page.sort.removeprefix("-"), page.fields)
+    results = await judged(database, caller.principal, run.id, question)
+    return await database.read(lambda tx: fleet_result(tx, results, page))
 
 
 async def cancel_run(caller: Caller, run_id: str, page: Page) -> AnyResult:
@@ -161,7 +181,17 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
     device = select(devices.c.name).join_from(executions, devices).where(executions.c.run_id == runs.c.id)
     columns = (
         runs.c[name]
-        for name in ("id", "status", "tool", "person_name", "client_name", "created_at", "counts", "lineage")
+        for name in (
+            "id",
+            "status",
+            "tool",
+            "person_name",
+            "client_name",
+            "created_at",
+            "counts",
+            "lineage",
+            "is_fleet",
+        )
     )
     found = select(*columns, device.limit(1).scalar_subquery().label("device"))
     if not principal.holds(PersonRole.ADMIN):
@@ -185,6 +215,7 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
             tool=run.tool,
             device=run.device or Lineage.of(run).device_name,
             device_count=sum(run.counts.values()),
+            counts=run.counts if run.is_fleet else None,
             requested_by=caller_label(run),
             created_at=moment(run.created_at),
         )
@@ -212,6 +243,7 @@ def describe_request(tx: Transaction, principal: Principal, run_id: str) -> Requ
         "arguments": Sight(tx, principal).arguments(run, outline(tx, first.digest)),
         "arguments_removed": run.arguments_removed_at is not None,
         "device_count": sum(run.counts.values()),
+        "counts": run.counts if run.is_fleet else None,
         "requested_by": caller_label(run),
         "answered_by": answered_by or first.approved_by,
         "created_at": moment(run.created_at),
@@ -230,7 +262,7 @@ def find_run(tx: Transaction, principal: Principal, run_id: str) -> Record:
 
 def result_of(tx: Transaction, principal: Principal, run: Record, page: Page) -> AnyResult:
     if run.is_fleet and not page.device:
-        return fleet_result(tx, run, page)
+        return fleet_result(tx, results_of(tx, run), page)
     if page.where or page.sort or page.fields:
         raise Invalid("`where`, `sort` and `fields` are for a whole fleet run. Leave them out here.")
     return (
@@ -255,10 +287,11 @@ def _submit(tx: Transaction, principal: Principal, request: RunRequest) -> Accep
 @operation(Permission.USE_TOOLS)
 def _result(
     tx: Transaction, principal: Principal, run_id: str, page: Page, *, even_unfinished: bool
-) -> AnyResult | _Progress:
+) -> AnyResult | _Progress | _Unfiltered:
     run = find_run(tx, principal, run_id)
     if even_unfinished or run.status not in UNFINISHED:
-        return result_of(tx, principal, run, page)
+        is_filtered = run.is_fleet and not page.device and (page.where or page.sort or page.fields)
+        return _Unfiltered(run) if is_filtered else result_of(tx, principal, run, page)
     if run.is_fleet:
         return _Progress(", ".join(f"{count} {status}" for status, count in run.counts.items()))
     if _is_flow(run) and (waiting := waiting_steps(tx, run.person_id).get(run.id)):

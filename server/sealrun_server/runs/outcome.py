@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-import msgspec
 from pydantic import BaseModel, Field
 from sqlalchemy import bindparam, select
 
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.hint import render_hint
+from sealrun_server.runs.printed import parse_output
 from sealrun_server.runs.records import EXECUTION_COLUMNS
 from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
@@ -16,8 +16,6 @@ from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import NotFound
 from sealrun_shared.text import quoted
 
-# Deeper than this, some client's JSON reader gives up on the whole result.
-_PARSED_DEPTH = 64
 _WITH_OUTPUT = (
     select(*EXECUTION_COLUMNS, executions.c.stdout, executions.c.stderr)
     .join_from(executions, devices, isouter=True)
@@ -104,22 +102,6 @@ def approval_url(tx: Transaction, run: Record) -> str:
 
 def waiting_message(run: Record) -> str:
     return f"A person must approve this, because {run.why}. It then runs by itself: do not ask again."
-
-
-def parse_output(text: str) -> dict[str, Any] | list[Any] | None:
-    try:
-        value = msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return None
-    level: list[Any] = [value]
-    for _ in range(_PARSED_DEPTH):
-        containers = [each for each in level if isinstance(each, dict | list)]
-        if not containers:
-            return value if isinstance(value, dict | list) else None
-        level = [
-            child for each in containers for child in (each.values() if isinstance(each, dict) else each)
-        ]
-    return None
 
 
 def _cut(stdout: str, stderr: str, page: Page) -> tuple[str, str, int | None]:

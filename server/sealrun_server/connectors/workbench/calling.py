@@ -1,6 +1,7 @@
 """One call to another MCP server, made only while its definition is the pinned one."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -9,6 +10,7 @@ from mcp import MCPError, types
 
 from sealrun_server.catalog.templates import fill_given, unknown_inputs
 from sealrun_server.connectors.connections import Connection
+from sealrun_server.connectors.filling import filled
 from sealrun_server.connectors.masking import Mask
 from sealrun_server.connectors.outcome import Outcome
 from sealrun_server.connectors.workbench.definitions import definition_digest
@@ -33,7 +35,7 @@ async def call_upstream(
     if faults := unknown_inputs(body, ["arguments"], revision.parameters):
         raise Refused(" ".join(faults))
     given = Fields(input={each.name: values.get(each.name) for each in revision.parameters})
-    arguments = fill_given(body.arguments, given)
+    arguments = await filled(partial(fill_given, body.arguments, given), body.arguments, values, revision.id)
     upstream, result = Upstream(connection, min(body.timeout, connector.timeout)), None
     try:
         async with upstream.session() as client:

@@ -48,13 +48,22 @@ def result_text(result: dict[str, Any]) -> str:
     return "\n".join(filter(None, lines))
 
 
+def status_text(run: dict[str, Any]) -> str:
+    """A fleet's status alone would not say that one device of a thousand was offline."""
+    return f"{run['status']}; {_counts(run)}" if run["counts"] else run["status"]
+
+
+def _names(group: dict[str, Any]) -> str:
+    others = group["count"] - len(group["devices"])
+    return cell(group["devices"]) + f" and {others} more" * bool(others)
+
+
 def _fleet_text(result: dict[str, Any]) -> str:
-    lines = [f"{result['tool']}: {_counts(result)} ({result['run_id']})", *_notes(result)]
+    heading = result["run_id"] and f"{result['tool']}: {status_text(result)} ({result['run_id']})"
+    lines = [heading, *_notes(result)]
+    lines += [f"Not judged: {_names(each)}: {each['reason']}." for each in result["unjudged"]]
     for group in result["groups"]:
-        others = group["count"] - len(group["devices"])
-        lines.append(
-            f"\n{group['count']} {group['status']}: {cell(group['devices'])}{f' and {others} more' * bool(others)}"
-        )
+        lines.append(f"\n{group['count']} {group['status']}: {_names(group)}")
         # Indented, so that a device's output cannot pass for another group's heading.
         lines += [
             f"  {line}" for text in (group["message"], *_printed(group)) if text for line in text.split("\n")

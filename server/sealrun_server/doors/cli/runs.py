@@ -9,7 +9,7 @@ import typer
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import save_pieces, say, show, table
-from sealrun_server.doors.cli.results import UNFINISHED, follow, show_result
+from sealrun_server.doors.cli.results import UNFINISHED, follow, show_result, status_text
 from sealrun_server.doors.cli.values import argument_pairs, seconds, typed_arguments
 from sealrun_shared.errors import Invalid, Offline, SealrunError
 
@@ -90,7 +90,9 @@ def run(
             error.message = error.message.replace("wait_for_device_seconds", "--wait-for-device (like 2h)")
         raise
     if wait or not wait_for_device:
-        result = follow(result, through_approval=wait)
+        # Only the request's own answer lists the devices that --where could not judge.
+        unjudged = {"unjudged": result["unjudged"]} if is_fleet else {}
+        result = follow(result, through_approval=wait) | unjudged
     show_result(result)
     if result["status"] not in ("succeeded", *UNFINISHED):
         raise typer.Exit(1)
@@ -106,6 +108,7 @@ def list_runs(
     """List runs, newest first."""
     found = api().get("runs", status=status, tool=tool, before=before, limit=limit)
     rows = [row | {"device": f"{n} devices"} if (n := row["device_count"]) > 1 else row for row in found]
+    rows = [row | {"status": status_text(row)} for row in rows]
     columns = ("run_id", "status", "tool", "device", "requested_by", "created_at")
     show(found, table(rows, columns) if rows else "No runs.")
     if len(found) == limit:

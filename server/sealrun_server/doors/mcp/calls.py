@@ -77,7 +77,7 @@ def _opens_urls(context: ServerRequestContext[Any]) -> bool:
 
 async def _elicitation(caller: Caller, result: BaseModel) -> types.InputRequiredResult | None:
     """Only where the person at the client could approve. Anyone else gets the plain result, to pass on."""
-    if not isinstance(result, runs.AnyResult) or not result.approval_url:
+    if not isinstance(result, runs.AnyResult) or not (result.approval_url and result.run_id):
         return None
     if not await approvals.owner_may_approve(caller, result.run_id):
         return None

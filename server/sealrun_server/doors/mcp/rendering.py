@@ -53,9 +53,8 @@ def _run_text(result: RunResult) -> str:
 
 def _fleet_text(result: FleetResult) -> str:
     counts = ", ".join(f"{count} {status}" for status, count in result.counts.items())
-    lines = [f"{result.tool}: {result.status}; {counts} (run_id {result.run_id})", result.message or ""]
-    if result.matched < sum(result.counts.values()):
-        lines.append(f"{result.matched} devices pass the filter.")
+    heading = result.run_id and f"{result.tool}: {result.status}; {counts} (run_id {result.run_id})"
+    lines = [heading or "", result.message or "", *(f"Not judged: {each}." for each in result.unjudged)]
     if result.offline:
         lines.append(f"Offline: {', '.join(result.offline)}")
     groups = [

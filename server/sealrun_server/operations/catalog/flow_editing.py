@@ -16,13 +16,12 @@ from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.places import Place
 from sealrun_server.catalog.flows.steps import MOST_STEPS, read_steps, walk
 from sealrun_server.catalog.hint import stand_ins
-from sealrun_server.expressions import Fields
+from sealrun_server.expressions import EACH
 from sealrun_server.operations.base import operation
 from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import flow_steps, runs, tools
 from sealrun_server.store.transaction import Transaction
-from sealrun_shared.errors import Invalid
 from sealrun_shared.text import visible
 from sealrun_shared.tool import Parameter, Revision, Risk, Step, StepKind, ids_named
 
@@ -170,13 +169,17 @@ def _of_step(step: Step, variants: Sequence[Revision], sample: Any) -> Iterator[
 
 def _of_item(loop: Step, tested: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "item", f"The current item of '{loop.key}'"
-    root = Fields(steps={key: {"output": output} for key, output in tested.items()})
-    try:
-        items = templates.fill(loop.loop, root, strict=False)
-    except Invalid:
-        return
-    if isinstance(items, list) and items:
-        yield from islice(_fields_in(items[0], "item"), _FIELDS_OFFERED)
+    if not templates.is_one_expression(loop.loop):
+        sample = loop.loop[0] if isinstance(loop.loop, list) and loop.loop else None
+    else:
+        # Followed by its path, since evaluating it could take long.
+        sample = {"steps": {key: {"output": output} for key, output in tested.items()}}
+        for name in (*templates.expression(loop.loop).path, EACH):
+            if isinstance(sample, list) and name == EACH:
+                sample = next(iter(sample), None)
+            else:
+                sample = sample.get(name) if isinstance(sample, dict) else None
+    yield from islice(_fields_in(sample, "item"), _FIELDS_OFFERED)
 
 
 def _fields_in(sample: Any, path: str) -> Iterator[tuple[str, str]]:

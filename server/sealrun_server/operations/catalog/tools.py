@@ -14,6 +14,7 @@ from sealrun_server.catalog.acceptance import awaits_acceptance
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.definition import publish_blockers, to_definition
 from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked, why_it_asks
+from sealrun_server.catalog.flows.shapes import field_warnings
 from sealrun_server.operations.base import moment, operation
 from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.policy import Policy, Situation, decide
@@ -127,6 +128,7 @@ def flow_advice(tx: Transaction, revision: Revision) -> list[str]:
         why_blocked(tx, revision),
         why_it_asks(revision),
         closed and f"Only people may run it, because {closed}.",
+        *field_warnings(tx, revision),
     )
     return [line for line in lines if line]
 

@@ -1,24 +1,22 @@
-"""Going through a run's executions, with each different output read and parsed once."""
+"""Going through a run's executions, with only a little of their output in memory at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
-from sealrun_server.expressions import Fields
-from sealrun_server.runs.outcome import parse_output
+from sealrun_server.runs.fleet.answers import Answer
 from sealrun_server.store.tables import devices, executions
-from sealrun_server.store.transaction import Record, Transaction, chunks
+from sealrun_server.store.transaction import Record, Transaction
+from sealrun_shared import limits
 
-# An output can be 2 MiB.
-_OUTPUTS_AT_ONCE = 50
+_ROWS_AT_ONCE = 500
+_BYTES_AT_ONCE = limits.MIB
 _ROWS = (
     select(
         *executions.c[
             "id", "device_id", "digest", "status", "exit_code", "message", "output_digest", "truncated"
         ],
+        func.coalesce(func.length(executions.c.stdout) + func.length(executions.c.stderr), 0).label("size"),
         devices.c.name.label("device"),
         devices.c.platform,
     )
@@ -26,46 +24,45 @@ _ROWS = (
     .where(executions.c.run_id == bindparam("run_id"))
     .order_by(devices.c.name_key)
 )
-_OUTPUTS = select(*executions.c["id", "stdout", "stderr"]).where(
+_OUTPUTS = select(*executions.c["output_digest", "stdout", "stderr"]).where(
     executions.c.id.in_(bindparam("ids", expanding=True))
 )
-
-
-@dataclass(frozen=True)
-class Printed:
-    # Parsed where it is one JSON object or array, else text.
-    output: Any
-    stderr: str
 
 
 def rows_of(tx: Transaction, run_id: str) -> Sequence[Record]:
     return tx.all(_ROWS, run_id=run_id)
 
 
-def with_outputs(tx: Transaction, rows: Sequence[Record]) -> Iterator[tuple[Record, Printed]]:
-    """Those with equal output come together. Only a few outputs are in memory at a time."""
-    alike: defaultdict[str | None, list[Record]] = defaultdict(list)
+def batches(rows: Sequence[Record], *, shared: bool = False) -> Iterator[list[Record]]:
+    """With `shared`, neighbours with equal output count as one."""
+    batch: list[Record] = []
+    size = 0
     for row in rows:
-        alike[row.output_digest].append(row)
-    # Never read for these: one of them may have answered since `rows` was taken.
-    yield from ((row, Printed("", "")) for row in alike.pop(None, []))
-    for some in chunks(list(alike.values()), _OUTPUTS_AT_ONCE):
-        stored = {each.id: each for each in tx.all(_OUTPUTS, ids=[same[0].id for same in some])}
-        for same in some:
-            _, *streams = stored[same[0].id]
-            stdout, stderr = ((data or b"").decode(errors="replace") for data in streams)
-            parsed = parse_output(stdout)
-            printed = Printed(stdout if parsed is None else parsed, stderr)
-            yield from ((row, printed) for row in same)
+        more = 0 if shared and batch and batch[-1].output_digest == row.output_digest else row.size
+        if batch and (len(batch) == _ROWS_AT_ONCE or (more and size + more > _BYTES_AT_ONCE)):
+            yield batch
+            batch, size, more = [], 0, row.size
+        batch.append(row)
+        size += more
+    if batch:
+        yield batch
 
 
-def fields_of(row: Record, printed: Printed) -> Fields:
-    """What an expression sees."""
-    return Fields(
-        device=row.device,
-        platform=row.platform,
-        status=row.status,
-        exit_code=row.exit_code,
-        output=printed.output,
-        stderr=printed.stderr,
-    )
+def answers_of(tx: Transaction, rows: Sequence[Record]) -> list[Answer]:
+    """Each different output is read once."""
+    # Never read for a row without one: its device may have answered since the row was taken.
+    ids = list({row.output_digest: row.id for row in rows if row.output_digest}.values())
+    stored = {digest: streams for digest, *streams in tx.all(_OUTPUTS, ids=ids)} if ids else {}
+    return [
+        Answer(
+            row.device,
+            row.platform and str(row.platform),
+            str(row.status),
+            row.exit_code,
+            row.message,
+            row.truncated,
+            row.output_digest,
+            *stored.get(row.output_digest, ()),
+        )
+        for row in rows
+    ]

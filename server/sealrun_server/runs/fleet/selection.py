@@ -8,9 +8,8 @@ from sqlalchemy import bindparam, select
 
 from sealrun_server.access.people import person_or_none
 from sealrun_server.devices.trust import TRUST_COLUMNS
-from sealrun_server.expressions import Expression
 from sealrun_server.runs import submit
-from sealrun_server.runs.fleet import query
+from sealrun_server.runs.fleet.filtering import Results, Unjudged
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.judge import Judge, Offer
 from sealrun_server.runs.policy import AWAITING_ACCEPTANCE, Decision, Policy
@@ -24,6 +23,7 @@ from sealrun_shared.text import quoted
 from sealrun_shared.tool import Platform, Risk
 
 MOST_DEVICES = 50_000
+_NAMES_IN_NOTE = 600
 _CHOSEN = select(
     *devices.c["id", "name", "name_key", "platform", "owner_id", "link", "cloned", "revoked_at", "facts"],
     *devices.c[TRUST_COLUMNS],
@@ -42,8 +42,13 @@ class Selector:
     where: str | None = None
 
 
-def plan_fleet(judge: Judge, request: Request, selector: Selector, rollout: Rollout) -> Plan | Accepted:
-    """Only reads, so that choosing among many devices holds up no writer."""
+def plan_fleet(
+    judge: Judge, request: Request, selector: Selector, rollout: Rollout, source: Results | None
+) -> tuple[Plan | Accepted | None, list[Unjudged]]:
+    """Only reads, so that choosing among many devices holds up no writer.
+
+    `source` is the selector's earlier run, judged by its `where`. There is no plan if no device passes that.
+    """
     tx = judge.tx
     variants = {platform: offer for platform, offer in judge.variants(request.tool).items() if platform}
     if not variants:
@@ -63,9 +68,17 @@ def plan_fleet(judge: Judge, request: Request, selector: Selector, rollout: Roll
     portable = _portable(variants, request)
     fingerprint = submit.fingerprint_of(tx, judge.principal, name_key(request.tool), choice, portable)
     if earlier := submit.earlier_run(tx, judge.principal, request.request_id, fingerprint, risk):
-        return earlier
+        return earlier, []
 
-    targets, note = _targets(judge, variants, _chosen(judge, selector, tool), selector)
+    candidates, unjudged, left_out = _narrowed(_chosen(judge, selector, tool), source)
+    if candidates is None:
+        return None, unjudged
+    if len(candidates) > MOST_DEVICES:
+        raise Invalid(
+            f"That is {len(candidates)} devices, over the limit of {MOST_DEVICES} for one run. Split it by tag."
+        )
+    targets, skipped = _targets(judge, variants, candidates, selector)
+    note = " ".join(filter(None, (left_out, skipped))) or None
     chosen = [target.device for target in targets if target.device]
     offers = [variants[platform] for platform in sorted({device.platform for device in chosen})]
     arguments, *_ = [check_arguments(offer.revision.parameters, request.arguments) for offer in offers]
@@ -78,7 +91,7 @@ def plan_fleet(judge: Judge, request: Request, selector: Selector, rollout: Roll
     decision = _strictest(judge, offers, judge.containment(risk, reached))
     plan = Plan(name, request, arguments, fingerprint, decision, targets, is_fleet=True, note=note)
     plan.rollout = rollout.stored() if plan.risk is not Risk.READ_ONLY and len(targets) > 1 else None
-    return plan
+    return plan, unjudged
 
 
 def _portable(variants: dict[Platform, Offer], request: Request) -> dict[str, object]:
@@ -110,28 +123,26 @@ def _chosen(judge: Judge, selector: Selector, tool_id: str) -> list[Record]:
     if selector.owner:
         owner = person_or_none(tx, selector.owner)
         chosen = [device for device in chosen if owner and device.owner_id == owner.id]
-    if selector.from_run:
-        matching = _of_earlier_run(judge, selector.from_run, selector.where)
-        chosen = [device for device in chosen if device.id in matching]
-    elif selector.where:
-        raise Invalid("`where` filters the results of an earlier run. Name that run in `from_run`.")
-    if len(chosen) > MOST_DEVICES:
-        raise Invalid(
-            f"That is {len(chosen)} devices, over the limit of {MOST_DEVICES} for one run. Split it by tag."
-        )
     return chosen
 
 
-def _of_earlier_run(judge: Judge, run_id: str, where: str | None) -> set[str]:
-    rows = query.rows_of(judge.tx, run_id)
-    if not where:
-        return {row.device_id for row in rows}
-    test = Expression(where, "where")
-    return {
-        row.device_id
-        for row, printed in query.with_outputs(judge.tx, rows)
-        if test.holds(query.fields_of(row, printed))
-    }
+def _narrowed(
+    chosen: list[Record], source: Results | None
+) -> tuple[list[Record] | None, list[Unjudged], str | None]:
+    """Those that pass, or None if the filter turned all away. Then the unjudged, also as a note for the run."""
+    if source is None:
+        return chosen, [], None
+    ids = {device.id for device in chosen}
+    rows = [row for row in source.rows if row.device_id in ids]
+    passing = {row.device_id for row in rows if not source.verdicts or source.verdicts[row.id].passes}
+    unjudged, named = source.unjudged(rows), "; ".join(map(str, source.unjudged(rows, _NAMES_IN_NOTE)))
+    count = sum(each.count for each in unjudged)
+    if rows and count == len(rows):
+        raise Invalid(
+            f"The filter could judge no device ({named}), so nothing was started. Run the check again."
+        )
+    kept = None if rows and not passing else [device for device in chosen if device.id in passing]
+    return kept, unjudged, f"{count} could not be judged and were left out ({named})." if count else None
 
 
 def _targets(

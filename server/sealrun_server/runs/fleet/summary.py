@@ -1,18 +1,17 @@
 """A fleet run's answer, small enough for a model to read: equal results grouped, the notable ones first."""
 
-import hashlib
-import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from pydantic import BaseModel, Field
 
-from sealrun_server.catalog.contents import outline
-from sealrun_server.expressions import Expression, sort_key
+from sealrun_server.expressions.ordering import sort_keys
 from sealrun_server.runs.creation import OFFLINE
 from sealrun_server.runs.fleet import query
+from sealrun_server.runs.fleet.answers import cut, output_of, size_of, text_of
+from sealrun_server.runs.fleet.filtering import Results, Unjudged, within
+from sealrun_server.runs.fleet.verdicts import Verdict
 from sealrun_server.runs.outcome import Page, approval_url, waiting_message
 from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.transaction import Record, Transaction
@@ -24,7 +23,9 @@ _GROUPS_PER_PAGE = 200
 _OFFLINE_CHARACTERS = 1500
 # The usual answer stays on the first page, however many odd ones there are.
 _ODD_ONES_FIRST = 8
-_KEPT_CHARACTERS = 8000
+# Indentation can make JSON this many times as long as its value.
+_MOST_PADDING = 10
+_UNASKED = Verdict(passes=True)
 _WORST_FIRST = [Status.FAILED, Status.TIMED_OUT, Status.UNKNOWN, Status.REFUSED]
 
 
@@ -40,13 +41,16 @@ class Group(BaseModel):
 
 
 class FleetResult(BaseModel):
-    run_id: str
+    run_id: str | None = Field(description="Null if no device passed `where`, so that nothing was started")
     status: Status
     tool: str
     counts: dict[Status, int]
     groups: list[Group]
     total_groups: int
     matched: int = Field(description="How many devices pass the filter")
+    unjudged: list[Unjudged] = Field(
+        [], description="The devices of which the filter could not tell, by reason"
+    )
     offline: list[str] = Field(description="Left out for being offline; as many as fit")
     message: str | None
     approval_url: str | None
@@ -58,21 +62,23 @@ class FleetResult(BaseModel):
 @dataclass
 class _Alike:
     first: Record
-    order: tuple[int, Any] | None = None
-    # The chosen fields and whether they were cut, where the output itself is not wanted.
-    chosen: tuple[Any, bool] | None = None
+    verdict: Verdict
     names: list[str] = field(default_factory=list)
 
 
-def fleet_result(tx: Transaction, run: Record, page: Page) -> FleetResult:
-    rows = query.rows_of(tx, run.id)
-    ordered = _ordered(_grouped(tx, rows, page), page)
-    groups = _fitting(tx, ordered[page.offset : page.offset + _GROUPS_PER_PAGE], page)
-    end = page.offset + len(groups)
+def fleet_result(tx: Transaction, results: Results, page: Page) -> FleetResult:
+    run, rows = results.run, results.rows
+    room = (page.characters or _PAGE_CHARACTERS) - _FRAME_CHARACTERS
+    unjudged = results.unjudged(rows, room // 5)
+    room -= sum(size_of(each.model_dump()) for each in unjudged) + len(run.note or "")
+    ordered = _ordered(_grouped(results), page)
+    groups = _fitting(tx, ordered[page.offset : page.offset + _GROUPS_PER_PAGE], max(room, 1500))
+    end, matched = page.offset + len(groups), sum(len(each.names) for each in ordered)
     offline = [row.device for row in rows if row.message == OFFLINE]
-    reads_untrusted = any(
-        outline(tx, digest).guidance.reads_untrusted for digest in {row.digest for row in rows}
-    )
+    notes = [
+        _passing(matched, len(rows), unjudged) if page.where else None,
+        *_notes(run, len(rows), len(offline)),
+    ]
     return FleetResult(
         run_id=run.id,
         status=run.status,
@@ -80,50 +86,55 @@ def fleet_result(tx: Transaction, run: Record, page: Page) -> FleetResult:
         counts=run.counts,
         groups=groups,
         total_groups=len(ordered),
-        matched=sum(len(each.names) for each in ordered),
-        offline=_within(offline, _OFFLINE_CHARACTERS),
-        message=_message(run, len(rows), len(offline)),
+        matched=matched,
+        unjudged=unjudged,
+        offline=within(offline, _OFFLINE_CHARACTERS),
+        message=" ".join(filter(None, notes)) or None,
         approval_url=approval_url(tx, run) if run.status == Status.AWAITING_APPROVAL else None,
         next_offset=end if end < len(ordered) else None,
-        holds_untrusted=reads_untrusted and any(row.output_digest for row in rows),
+        holds_untrusted=results.holds_untrusted,
     )
 
 
-def _grouped(tx: Transaction, rows: Sequence[Record], page: Page) -> list[_Alike]:
+def nothing_started(tool: str, unjudged: list[Unjudged]) -> FleetResult:
+    """The answer where no device needs the tool."""
+    left_out = sum(each.count for each in unjudged)
+    return FleetResult(
+        run_id=None,
+        status=Status.SUCCEEDED,
+        tool=tool,
+        counts={},
+        groups=[],
+        total_groups=0,
+        matched=0,
+        unjudged=unjudged,
+        offline=[],
+        message="No device passes the filter, so nothing was started."
+        + f" {left_out} could not be judged, and may need it." * bool(left_out),
+        approval_url=None,
+        next_offset=None,
+    )
+
+
+def _grouped(results: Results) -> list[_Alike]:
     groups: dict[Hashable, _Alike] = {}
-
-    def add(
-        row: Record, content: Hashable, order: Any = None, chosen: tuple[Any, bool] | None = None
-    ) -> None:
-        key = (row.status, row.exit_code, row.message, content, order)
-        if key not in groups:
-            groups[key] = _Alike(row, order, chosen)
-        groups[key].names.append(row.device)
-
-    texts = {"where": page.where, "sort": page.sort and page.sort.removeprefix("-"), "fields": page.fields}
-    where, sort, fields = (Expression(text, name) if text else None for name, text in texts.items())
-    if not (where or sort or fields):
-        for row in rows:
-            add(row, row.output_digest)
-        return list(groups.values())
-    for row, printed in query.with_outputs(tx, rows):
-        root = query.fields_of(row, printed)
-        if where and not where.holds(root):
-            continue
-        order = sort_key(sort.value(root)) if sort else None
-        if fields and row.output_digest:
-            encoded = msgspec.json.encode(value := fields.value(root), order="sorted")
-            add(row, hashlib.sha256(encoded).digest(), order, _cut(value, _KEPT_CHARACTERS))
-        else:
-            add(row, row.output_digest, order)
+    for row in results.rows:
+        verdict = results.verdicts.get(row.id, _UNASKED)
+        if verdict.passes:
+            content = verdict.chosen[0] if verdict.chosen else row.output_digest
+            key = (row.status, row.exit_code, row.message, content, verdict.rank, verdict.doubt)
+            if key not in groups:
+                groups[key] = _Alike(row, verdict)
+            groups[key].names.append(row.device)
     return list(groups.values())
 
 
 def _ordered(groups: list[_Alike], page: Page) -> list[_Alike]:
     if page.sort:
-        ranked = [each for each in groups if each.order]
-        ranked.sort(key=lambda each: each.order or (), reverse=page.sort.startswith("-"))
-        return ranked + [each for each in groups if not each.order]
+        ranked = [each for each in groups if each.verdict.rank]
+        keys = sort_keys([each.verdict.rank for each in groups if each.verdict.rank])
+        order = sorted(range(len(keys)), key=keys.__getitem__, reverse=page.sort.startswith("-"))
+        return [ranked[index] for index in order] + [each for each in groups if not each.verdict.rank]
     ranks = {status: rank for rank, status in enumerate(dict.fromkeys([*_WORST_FIRST, *Status]))}
     others = [each for each in groups if each.first.status != Status.SUCCEEDED]
     others.sort(key=lambda each: (ranks[each.first.status], -len(each.names)))
@@ -136,16 +147,22 @@ def _ordered(groups: list[_Alike], page: Page) -> list[_Alike]:
     return ordered
 
 
-def _fitting(tx: Transaction, candidates: list[_Alike], page: Page) -> list[Group]:
+def _fitting(tx: Transaction, candidates: list[_Alike], left: int) -> list[Group]:
     """As many groups as fit on a page, and at least one. Few groups get more room each."""
-    left = (page.characters or _PAGE_CHARACTERS) - _FRAME_CHARACTERS
     share = (left - 200) // min(max(len(candidates), 1), _ODD_ONES_FIRST + 2)
     groups: list[Group] = []
     for each in candidates:
-        [(_, printed)] = query.with_outputs(tx, [each.first])
-        value, was_cut = each.chosen or (printed.output, False)
-        output, output_cut = _cut(value, share // 2)
-        stderr, stderr_cut = _cut("" if each.chosen else printed.stderr, share // 8)
+        if each.verdict.chosen:
+            (_, value, was_cut), errors = each.verdict.chosen, ""
+        else:
+            [answer] = query.answers_of(tx, [each.first])
+            # What cannot fit is not worth parsing.
+            was_cut = len(answer.stdout or b"") > share * _MOST_PADDING // 2
+            value, errors = text_of(answer.stdout) if was_cut else output_of(answer), text_of(answer.stderr)
+        output, output_cut = cut(value, share // 2)
+        stderr, stderr_cut = cut(errors, share // 8)
+        doubt = each.verdict.doubt and f"What was asked for is not fully known: {each.verdict.doubt}."
+        message = " ".join(filter(None, (doubt, each.first.message)))
         group = Group(
             status=each.first.status,
             count=len(each.names),
@@ -153,40 +170,23 @@ def _fitting(tx: Transaction, candidates: list[_Alike], page: Page) -> list[Grou
             exit_code=each.first.exit_code,
             output=output,
             stderr=stderr,
-            message=each.first.message and _cut(each.first.message, share // 5)[0],
+            message=cut(message, share // 5)[0] or None,
             truncated=each.first.truncated or was_cut or output_cut or stderr_cut,
         )
-        group.devices = _within(each.names, share - _size(group.model_dump()))
-        left -= _size(group.model_dump()) + 2
+        group.devices = within(each.names, share - size_of(group.model_dump()))
+        left -= size_of(group.model_dump()) + 2
         if left < 0 and groups:
             break
         groups.append(group)
     return groups
 
 
-def _size(value: Any) -> int:
-    """In the longest spelling that a client may choose."""
-    return len(json.dumps(value))
+def _passing(matched: int, total: int, unjudged: list[Unjudged]) -> str:
+    left_out = sum(each.count for each in unjudged)
+    return f"{matched} of {total} devices pass the filter{f', and {left_out} could not be judged' * bool(left_out)}."
 
 
-def _cut(value: Any, room: int) -> tuple[Any, bool]:
-    if _size(value) <= room:
-        return value, False
-    text = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:room]
-    while (size := _size(text)) > room and text:
-        text = text[: len(text) * room // size]
-    return text, True
-
-
-def _within(names: list[str], room: int) -> list[str]:
-    for count, name in enumerate(names):
-        room -= _size(name) + 2
-        if room < 0:
-            return names[: max(count, 1)]
-    return names
-
-
-def _message(run: Record, total: int, offline: int) -> str | None:
+def _notes(run: Record, total: int, offline: int) -> list[str | None]:
     counts = run.counts
     notes = [run.note]
     if run.status == Status.AWAITING_APPROVAL:
@@ -201,4 +201,4 @@ def _message(run: Record, total: int, offline: int) -> str | None:
         )
     if offline:
         notes.append(f"{offline} were offline and left out; wait_for_device_seconds would queue for them.")
-    return " ".join(filter(None, notes)) or None
+    return notes

@@ -1,8 +1,5 @@
 """What one run of a flow may use up."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sealrun_shared import limits
@@ -36,12 +33,6 @@ class Budget:
                 f"The steps returned more than {OUTPUT_BYTES // limits.MIB} MiB in all. Ask for less."
             )
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
+    def check_seconds(self) -> None:
         if self.seconds > EVALUATION_SECONDS:
             raise OverBudget(f"Its expressions took more than {EVALUATION_SECONDS} seconds. Simplify them.")
-        began = time.thread_time()
-        try:
-            yield
-        finally:
-            self.seconds += time.thread_time() - began

@@ -1,9 +1,7 @@
 """What a flow's steps came to. Each is stored before anything can follow from it, so a restart repeats none."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
-import msgspec
 from sqlalchemy import bindparam, select
 
 from sealrun_server.runs.status import Status
@@ -27,10 +25,6 @@ class StepRecord:
     message: str | None = None
     duration_ms: int | None = None
     untrusted: bool = False
-
-    @property
-    def value(self) -> Any:
-        return msgspec.json.decode(self.output or b"null")
 
 
 def recall(tx: Transaction, run_id: str) -> dict[str, StepRecord]:

@@ -10,13 +10,14 @@ import msgspec
 
 from sealrun_server.catalog import templates
 from sealrun_server.catalog.flows.checks import is_secret_input, leaves
-from sealrun_server.catalog.flows.steps import keys_read
-from sealrun_server.expressions import Fields
+from sealrun_server.catalog.flows.steps import keys_read, walk
+from sealrun_server.offload.shares import share_of
 from sealrun_server.runs.admission import NoRoom
 from sealrun_server.runs.flows import calls, memory
 from sealrun_server.runs.flows.budget import Budget, OverBudget
 from sealrun_server.runs.flows.memory import StepRecord
 from sealrun_server.runs.flows.pace import Pace
+from sealrun_server.runs.flows.values import Evaluator, Scope, as_json
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.server_claims import Ending, Job, check_still_ours
 from sealrun_server.runs.status import UNFINISHED, Status
@@ -46,6 +47,8 @@ class Walk:
         self._records: dict[str, StepRecord] = {}
         self._unsaved: dict[str, StepRecord] = {}
         self._read_untrusted = False
+        tools = {step.key: step.tool for step, _ in walk(self._flow.steps)}
+        self._evaluator = Evaluator(share_of(job.run.person_id), budget, tools, not job.run.client_id)
 
     async def run(self) -> Ending:
         job = self._job
@@ -53,11 +56,13 @@ class Walk:
             self._records = await self._database.read(lambda tx: memory.recall(tx, job.run.id))
         # No expression ever sees a secret.
         plain = {each.name: job.values.get(each.name) for each in job.revision.parameters if not each.secret}
-        root = Fields(input=plain, steps={}, device=Lineage.of(job.run).device_name)
+        root = Scope({"input": as_json(plain), "device": as_json(Lineage.of(job.run).device_name)})
         try:
-            output = await self._block(self._flow.steps, root, "")
-            if self._flow.output is not None:
-                output = templates.fill(self._flow.output, root, strict=False)
+            last = await self._block(self._flow.steps, root, "")
+            if self._flow.output is None:
+                output = msgspec.json.decode(last)
+            else:
+                output = await self._evaluator.fill(self._flow.output, root, strict=False)
             is_cut = self._flow.output is None and any(
                 each.message == _CUT for each in self._records.values()
             )
@@ -86,18 +91,18 @@ class Walk:
         writes = self._flow.pins.writes if self._flow.pins else {}
         return any(self._records[key].status == Status.SUCCEEDED for key in writes if key in self._records)
 
-    async def _block(self, steps: Sequence[Step], root: Fields, prefix: str) -> Any:
+    async def _block(self, steps: Sequence[Step], root: Scope, prefix: str) -> msgspec.Raw:
         """The output of its last step."""
-        output = None
+        output = as_json(None)
         for step in steps:
             # Branches and remembered steps wait for nothing, and would keep the whole server waiting.
             await asyncio.sleep(0)
             self._budget.count_step()
-            root["steps"][step.key] = result = await self._step(step, root, prefix)
+            root.steps[step.key] = result = await self._step(step, root, prefix)
             output = result["output"]
         return output
 
-    async def _step(self, step: Step, root: Fields, prefix: str) -> dict[str, Any]:
+    async def _step(self, step: Step, root: Scope, prefix: str) -> dict[str, Any]:
         path = prefix + step.key
         known = self._records.get(path)
         record = known or self._note(StepRecord(path, len(self._records), now_ms()))
@@ -108,11 +113,9 @@ class Walk:
                 self._end(record, Status.SUCCEEDED, {"case": result["case"]})
                 return result
             if step.kind is StepKind.LOOP:
-                result = await self._loop(step, root, path)
-                self._end(
-                    record, Status.SUCCEEDED, {"items": len(result["output"]), "failed": result["failed"]}
-                )
-                return result
+                outputs, failed = await self._loop(step, root, path)
+                self._end(record, Status.SUCCEEDED, {"items": len(outputs), "failed": failed})
+                return {"output": as_json(outputs), "failed": failed}
             if record.status == Status.RUNNING and step.kind is StepKind.TOOL:
                 record, stderr = await self._call(step, root, record)
             elif record.status == Status.RUNNING:
@@ -127,16 +130,16 @@ class Walk:
         self._budget.count_output(len(record.output or b"") + len(stderr))
         if record.status != Status.SUCCEEDED:
             raise _StepFailed(record, stderr)
-        return {"output": record.value}
+        return {"output": msgspec.Raw(record.output or b"null")}
 
-    async def _branch(self, step: Step, root: Fields, prefix: str) -> dict[str, Any]:
-        with self._budget.evaluating():
-            number = templates.first_true((case.when for case in step.branch), root)
+    async def _branch(self, step: Step, root: Scope, prefix: str) -> dict[str, Any]:
+        number = await self._evaluator.first_true([case.when for case in step.branch], root)
         output = await self._block(step.branch[number - 1].steps if number else step.otherwise, root, prefix)
         return {"output": output, "case": number or "otherwise"}
 
-    async def _loop(self, step: Step, root: Fields, path: str) -> dict[str, Any]:
-        items = self._fill(step.loop, root)
+    async def _loop(self, step: Step, root: Scope, path: str) -> tuple[list[Any], int]:
+        """Each item's output, and how many failed."""
+        items = await self._evaluator.fill(step.loop, root)
         if not isinstance(items, list):
             raise Invalid("Its 'loop' is not a list. Correct the expression.")
         if len(items) > step.max_items:
@@ -153,7 +156,7 @@ class Walk:
                 has_begun = f"{path}[{index}].{step.steps[0].key}" in self._records
                 if failures and step.on_failure is OnFailure.STOP and not has_begun:
                     continue
-                own = Fields(root, steps=dict(root["steps"]), item=item, index=index)
+                own = root.of_item(index, item)
                 try:
                     outputs[index] = await self._block(step.steps, own, f"{path}[{index}].")
                 except _StepFailed as failure:
@@ -167,13 +170,13 @@ class Walk:
             raise group.exceptions[0] from None
         if failures and step.on_failure is OnFailure.STOP:
             raise failures[0]
-        return {"output": outputs, "failed": len(failures)}
+        return outputs, len(failures)
 
-    async def _call(self, step: Step, root: Fields, record: StepRecord) -> tuple[StepRecord, str]:
+    async def _call(self, step: Step, root: Scope, record: StepRecord) -> tuple[StepRecord, str]:
         """With its standard error, if it did not succeed."""
         unfinished = False
         if record.child_id is None:
-            device, arguments = self._device(step, root), self._argument(step.arguments, root)
+            device, arguments = await self._device(step, root), await self._argument(step.arguments, root)
             call = calls.Call(record.path, step.tool, device, arguments, self._read_untrusted)
 
             def start(tx: Transaction) -> tuple[StepRecord, bool | NoRoom]:
@@ -198,43 +201,42 @@ class Walk:
             return self._end(record, Status.FAILED, message=message), ""
         return self._end(record, result.status, result.output, _CUT if is_cut else result.message), ""
 
-    def _fill(self, value: Any, root: Fields) -> Any:
-        with self._budget.evaluating():
-            return templates.fill(value, root, gapless=True)
-
-    def _device(self, step: Step, root: Fields) -> str | None:
-        name = self._fill(step.device, root)
+    async def _device(self, step: Step, root: Scope) -> str | None:
+        name = await self._evaluator.fill(step.device, root)
         # Falling back to the call's device would run it in the wrong place.
         if step.device and not (name and isinstance(name, str)):
             raise Invalid("Its 'device' is not a device's name. Correct the expression.")
         return name or None
 
-    def _argument(self, value: Any, root: Fields) -> Any:
+    async def _argument(self, value: Any, root: Scope) -> Any:
         """Secret inputs are filled in apart from the rest, so that no other expression can read them."""
         if not self._holds_secret(value):
-            return self._fill(value, root)
+            return await self._evaluator.fill(value, root)
         if isinstance(value, list):
-            return [self._argument(each, root) for each in value]
+            return [await self._argument(each, root) for each in value]
         if isinstance(value, dict):
             secret = {
-                name: self._argument(each, root) for name, each in value.items() if self._holds_secret(each)
+                name: await self._argument(each, root)
+                for name, each in value.items()
+                if self._holds_secret(each)
             }
             return (
-                self._fill({name: each for name, each in value.items() if name not in secret}, root) | secret
+                await self._evaluator.fill(
+                    {name: each for name, each in value.items() if name not in secret}, root
+                )
+                | secret
             )
-        return self._fill(value, Fields(input=self._job.values))
+        return await self._evaluator.fill(value, Scope({"input": as_json(self._job.values)}))
 
     def _holds_secret(self, value: Any) -> bool:
         return any(is_secret_input(each, self._job.revision.parameters) for each in leaves(value))
 
-    async def _ask(
-        self, step: Step, root: Fields, record: StepRecord, known: StepRecord | None
-    ) -> StepRecord:
+    async def _ask(self, step: Step, root: Scope, record: StepRecord, known: StepRecord | None) -> StepRecord:
         if known:
             return self._end(
                 record, Status.UNKNOWN, message="The server stopped while the model was answering."
             )
-        prompt = templates.as_text(self._fill(step.prompt, root))
+        prompt = templates.as_text(await self._evaluator.fill(step.prompt, root))
         if len(prompt) > PROMPT_CHARACTERS:
             raise Invalid(f"Its prompt is over the limit of {PROMPT_CHARACTERS:,} characters. Pass less.")
         _, objection = await self._save(lambda tx: (record, calls.start_model_step(tx, self._job)))

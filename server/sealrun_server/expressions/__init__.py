@@ -1,0 +1,18 @@
+"""JMESPath over results, in which versions compare properly and not knowing is an answer."""
+
+from sealrun_server.expressions.evaluating import Evaluation, Expression
+from sealrun_server.expressions.parsing import EACH, LONGEST, Path, written
+from sealrun_server.expressions.values import Doubted, Fields, Unknown, nearest_fields
+
+__all__ = [
+    "EACH",
+    "LONGEST",
+    "Doubted",
+    "Evaluation",
+    "Expression",
+    "Fields",
+    "Path",
+    "Unknown",
+    "nearest_fields",
+    "written",
+]

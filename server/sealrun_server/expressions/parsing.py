@@ -1,0 +1,169 @@
+"""From an expression's text to its tree, with a bound on how much it can multiply what it reads."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from jmespath import functions, parser
+
+from sealrun_shared.errors import Invalid
+
+# The fields that lead from the root to a value, with EACH for the items of a list.
+Path = tuple[str, ...]
+EACH = "[]"
+LONGEST = 500
+# Each multi-select can copy its input, and copies of copies grow exponentially.
+_MOST_COPIES = 64
+# A literal is repeated for each item of a projection, so this much of it counts as one copy.
+_LITERAL_CHARACTERS = 16
+# Within what JSON writers and readers take, on top of an output's own depth.
+_DEEPEST = 40
+TESTS = ("contains", "starts_with", "ends_with")
+TAKE_REFERENCES = ("map", "sort_by", "min_by", "max_by")
+# Keeps a bare number as it was typed: as a version, 120.10 is not 120.1.
+TYPED = "typed number"
+_CHAINS = ("subexpression", "index_expression", "pipe")
+_STEPS_DOWN = (*_CHAINS, "field", "index", "identity", "current", "literal")
+# Quoted text, which is left alone, or a bare literal after a comparison, as people and models write it.
+_BARE_LITERAL = re.compile(
+    r"""'(?:\\.|[^'\\])*'|`[^`]*`|"(?:\\.|[^"\\])*"|(?P<op>[<>]=?|[=!]=)\s*"""
+    r"(?:(?P<version>\d+(?:\.\d+){2,})|(?P<number>-?\d+(?:\.\d+)?)|(?P<value>true|false|null))(?![\w.])"
+)
+
+
+class _Parser(parser.Parser):
+    """Reads `!output.on` as `!(output.on)`. The library's `(!output).on` is always null."""
+
+    BINDING_POWER: ClassVar = {
+        **parser.Parser.BINDING_POWER,
+        "not": parser.Parser.BINDING_POWER["flatten"] - 1,
+    }
+    _CACHE: ClassVar[dict[str, Any]] = {}
+
+
+def parse(text: str, what: str) -> Any:
+    """A tree of its own, in which `trace` can leave notes."""
+    if len(text) > LONGEST:
+        raise Invalid(f"`{what}` is over the limit of {LONGEST} characters. Shorten it.")
+    try:
+        shared = _Parser().parse(_BARE_LITERAL.sub(_spelt_out, text)).parsed
+        # An escape can spell half a character, which no answer could hold.
+        tree = json.loads(json.dumps(shared, ensure_ascii=False).encode())
+        copies = _copies(tree, what)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(
+            f"`{what}` is not JMESPath ({str(error).partition(chr(10))[0][:200]}). "
+            "Write it like: output.free_gb < 10 && status == 'succeeded'"
+        ) from None
+    if copies > _MOST_COPIES:
+        raise Invalid(f"`{what}` would copy each result more than {_MOST_COPIES} times. Select fewer fields.")
+    if text.count("[") + text.count("{") > _DEEPEST:
+        raise Invalid(f"`{what}` has more than {_DEEPEST} brackets. Simplify it.")
+    return tree
+
+
+def nodes_of(node: Any) -> Iterator[Any]:
+    pending = [node]
+    while pending:
+        if isinstance(each := pending.pop(), dict):
+            yield each
+            pending += reversed(each["children"])
+
+
+def is_light(tree: Any) -> bool:
+    """Whether its cost is the same however much it reads: it follows paths, and goes through no list."""
+    for node in nodes_of(tree):
+        if node["type"] == "comparator":
+            has_literal = any(child["type"] == "literal" for child in node["children"])
+            if node["value"] in ("eq", "ne") and not has_literal:
+                return False
+        elif node["type"] not in (*_STEPS_DOWN, "and_expression", "or_expression", "not_expression"):
+            return False
+    return True
+
+
+def reads_unnamed(tree: Any) -> bool:
+    """Whether, through @ or *, it can read one of the root's values or of theirs that it does not name."""
+    wholes = [node["children"][0] for node in nodes_of(tree) if node["type"] == "value_projection"]
+    wholes += [node for node in nodes_of(tree) if node["type"] == "current"]
+    return any(len(node["path"]) < 2 and node["path"] != ("",) for node in wholes)
+
+
+def trace(node: Any, at: Path) -> Path:
+    """Notes in each node the `path` of what it gives. That of a computed value starts with an empty name."""
+    kind, children, computed = node["type"], node["children"], ("",)
+    if kind == "field":
+        path = (*at, node["value"])
+    elif kind in ("identity", "current", "slice"):
+        path = at
+    elif kind == "index":
+        path = (*at, EACH)
+    elif kind in _CHAINS:
+        path = at
+        for child in children:
+            path = trace(child, path)
+    elif kind == "flatten":
+        path = trace(children[0], at)
+    elif kind.endswith("projection"):
+        base = trace(children[0], at)
+        item = computed if kind == "value_projection" else (*base, EACH)
+        given, *_ = [trace(child, item) for child in children[1:]]
+        path = base if given == item != computed else computed
+    else:
+        found = [trace(child, at) for child in children if child["type"] != "expref"]
+        for reference in (child for child in children if child["type"] == "expref"):
+            trace(reference["children"][0], (*found[0], EACH) if found else computed)
+        name = node["value"] if kind == "function_expression" and found else ""
+        path = found[0] if name in ("sort", "sort_by", "reverse") else computed
+        path = (*found[0], EACH) if name in ("min_by", "max_by") else path
+    node["path"] = path
+    return path
+
+
+def written(path: Path) -> str:
+    return ".".join(path).replace(f".{EACH}", EACH).lstrip(".")
+
+
+def _spelt_out(match: re.Match[str]) -> str:
+    if not match["op"]:
+        return match[0]
+    if match["number"]:
+        return f"{match['op']} `{json.dumps({TYPED: match['number']})}`"
+    return f"{match['op']} '{match['version']}'" if match["version"] else f"{match['op']} `{match['value']}`"
+
+
+def references_in(node: Any) -> Iterator[tuple[str, str | None]]:
+    if not isinstance(node, dict) or node["type"] == "expref":
+        return
+    children = node["children"]
+    if node["type"] == "field":
+        yield node["value"], None
+    elif node["type"] == "subexpression" and children[0]["type"] == "field":
+        yield children[0]["value"], next((name for name, _ in references_in(children[1])), None)
+    else:
+        # In these, only the first child starts from the root.
+        is_chain = node["type"] in _CHAINS or "projection" in node["type"]
+        for child in children[:1] if is_chain else children:
+            yield from references_in(child)
+
+
+def _copies(node: Any, what: str, parent: str = "") -> int:
+    if not isinstance(node, dict):
+        return 1
+    if node["type"] == "expref" and parent not in TAKE_REFERENCES:
+        raise Invalid(f"`{what}` has a single & outside {', '.join(TAKE_REFERENCES)}. For 'and', write &&.")
+    if node["type"] in ("literal", "key_val_pair") and parent not in ("comparator", *TESTS):
+        own = len(str(node["value"])) // _LITERAL_CHARACTERS
+        return own + math.prod(_copies(child, what) for child in node["children"])
+    name = node["value"] if node["type"] == "function_expression" else node["type"]
+    below = [_copies(child, what, name) for child in node["children"]]
+    if node["type"] == "function_expression":
+        # `join` repeats its separator for each item, which is quadratic.
+        if node["value"] == "join" or node["value"] not in functions.Functions.FUNCTION_TABLE:
+            raise Invalid(
+                f"`{what}` cannot use the function {node['value']}(). Versions compare without one."
+            )
+        return math.prod(below) * (2 if node["value"] == "to_string" else 1)
+    return sum(below) if node["type"].startswith("multi_select") else math.prod(below)

@@ -1,0 +1,60 @@
+"""What an expression reads, and what it gives where it cannot tell."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+from sealrun_shared.errors import Invalid, did_you_mean
+from sealrun_shared.text import quoted
+
+_FIELDS_NAMED = 8
+# A device chooses its fields' names, so only what cannot be a sentence is repeated in a message.
+_PLAIN_NAME = re.compile(r"\w[\w-]{0,39}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Neither true nor false, even under `!` and `!=`."""
+
+    # It holds none of a device's words.
+    reason: str
+    # The part that is certain, such as the items that surely pass a filter.
+    known: Any = None
+    # For a length.
+    at_least: int | None = None
+    # A fallback stands in for a value that is not there, but not for one that was not heard.
+    is_unheard: bool = False
+    # The object that lacked a field, and that field's name.
+    lacked: tuple[Collection[str], str] | None = None
+
+
+class Doubted(dict[str, Any]):
+    """An object of which some fields are missing or only partly there."""
+
+    # For each of those, why.
+    doubts: Mapping[str, str] = MappingProxyType({})
+
+
+class Fields(Doubted):
+    """The root of an expression, where a missing name is surely a mistake."""
+
+    def check(self, name: str) -> None:
+        if name not in self:
+            remedy = (
+                did_you_mean(name, self) or f" Start from {', '.join(self)}, and put text in single quotes."
+            )
+            raise Invalid(f"An expression names {quoted(name)}, which does not exist here.{remedy}")
+
+
+def is_false(value: Any) -> bool:
+    return value is None or value is False or value in ("", [], {})
+
+
+def nearest_fields(fields: Collection[str], name: str) -> str:
+    """A sentence to append to a message about a field that is not among these."""
+    plain = sorted(filter(_PLAIN_NAME.fullmatch, fields))[:1000]
+    plain.sort(key=lambda each: -difflib.SequenceMatcher(None, each.lower(), name.lower()).ratio())
+    return f" The nearest fields are: {', '.join(plain[:_FIELDS_NAMED])}." if plain else ""

@@ -1,0 +1,139 @@
+"""Putting a caller's expressions to devices' answers. This runs in a helper process."""
+
+import functools
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sealrun_server.catalog.listings import with_doubts
+from sealrun_server.expressions import Evaluation, Expression, Fields, Path, Unknown
+from sealrun_server.expressions.ordering import Rank, rank_of
+from sealrun_server.runs.fleet.answers import Answer, cut, output_of, text_of
+from sealrun_shared import limits
+
+NAMES = ("device", "platform", "status", "exit_code", "output", "stderr")
+# After this, it is the next caller's turn.
+_TURN_SECONDS = 0.2
+_KEPT_CHARACTERS = 8000
+_FIELDS_KEPT = 200
+_STREAMS = ("output", "stderr")
+_NO_ANSWER = {
+    "awaiting_approval": "it has not run yet",
+    "queued": "it has not run yet",
+    "running": "it has not finished",
+    "expired": "it was offline or did not start in time",
+}
+
+
+class Question(NamedTuple):
+    tool: str
+    where: str | None = None
+    sort: str | None = None
+    fields: str | None = None
+
+    def expressions(self) -> list[Expression | None]:
+        return [
+            _expression(text, name) if text else None
+            for name, text in zip(self._fields[1:], self[1:], strict=True)
+        ]
+
+
+class Verdict(NamedTuple):
+    passes: bool
+    # Why `where` could not tell or, for one that passes, why `sort` or `fields` could not.
+    doubt: str | None = None
+    rank: Rank | None = None
+    # A digest of what `fields` chose, as much of that as is kept, and whether it was cut.
+    chosen: tuple[bytes, Any, bool] | None = None
+
+
+@dataclass
+class Survey:
+    """Which of the fields that were asked for the answers have."""
+
+    found: set[Path] = field(default_factory=set)
+    # With the names that were there instead.
+    missed: dict[Path, set[str]] = field(default_factory=dict)
+
+    def add(self, other: "Survey | Evaluation", *, with_misses: bool = True) -> None:
+        self.found |= other.found
+        for path, names in other.missed.items() if with_misses else ():
+            kept = self.missed.setdefault(path, set())
+            kept.update(name[:100] for name in islice(names, _FIELDS_KEPT - len(kept)))
+
+
+_expression = functools.lru_cache(maxsize=64)(Expression)
+
+
+def judge(question: Question, answers: Sequence[Answer]) -> tuple[list[Verdict], Survey]:
+    """For as many of them as one turn allows, and at least one. Those with equal output should come together."""
+    turn_ends, survey, verdicts = time.process_time() + _TURN_SECONDS, Survey(), []
+    reads_device = any(
+        each and (each.reads_unnamed or ("device",) in each.paths) for each in question.expressions()
+    )
+    alike: dict[tuple[Any, ...], Verdict] = {}
+    output = None
+    for index, answer in enumerate(answers):
+        if index and time.process_time() > turn_ends:
+            break
+        if not index or answer.digest != answers[index - 1].digest:
+            output, alike = with_doubts(question.tool, output_of(answer)), {}
+        key = (reads_device and answer.device, answer.platform, answer.status, answer.exit_code)
+        if key not in alike:
+            alike[key] = _verdict(question, answer, output, survey)
+        verdicts.append(alike[key])
+    return verdicts, survey
+
+
+def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) -> Verdict:
+    values = (answer.device, answer.platform, answer.status, answer.exit_code, output, text_of(answer.stderr))
+    root = Fields(zip(NAMES, values, strict=True))
+    root.doubts = _doubts(answer, output)
+    where, sort, fields = question.expressions()
+    doubts = []
+
+    def known(evaluation: Evaluation) -> Any:
+        # What a script prints when it fails says nothing about the fields that it has.
+        survey.add(evaluation, with_misses=answer.status == "succeeded")
+        if not isinstance(evaluation.value, Unknown):
+            return evaluation.value
+        doubts.append(evaluation.value.reason)
+        return evaluation.value.known
+
+    if where and known(where.truth(root)) is not True:
+        return Verdict(False, doubts[0] if doubts else None)
+    rank = rank_of(known(sort.value(root))) if sort else None
+    chosen = None
+    if fields and answer.digest:
+        encoded = msgspec.json.encode(value := known(fields.value(root)), order="sorted")
+        is_long = len(encoded) > 4 * _KEPT_CHARACTERS and not isinstance(value, str)
+        shown = text_of(encoded[: 4 * _KEPT_CHARACTERS + 4]) if is_long else value
+        chosen = hashlib.sha256(encoded).digest(), *cut(shown, _KEPT_CHARACTERS)
+    # Where there is no answer, the status says it all.
+    return Verdict(True, doubts[0] if doubts and answer.digest else None, rank, chosen)
+
+
+def _doubts(answer: Answer, output: Any) -> dict[str, str]:
+    stdout, stderr, status = answer.stdout or b"", answer.stderr or b"", answer.status
+    silence = _NO_ANSWER.get(status, f"it ended as {status} and gave no output")
+    if not answer.digest:
+        return dict.fromkeys((*_STREAMS, "exit_code"), silence)
+    if answer.stdout is None:
+        return dict.fromkeys(_STREAMS, "its output has been removed")
+    doubts = {}
+    for name, own, other in zip(_STREAMS, (stdout, stderr), (stderr, stdout), strict=True):
+        if answer.truncated and (len(own) >= len(other) or len(own) > limits.OUTPUT_BYTES // 2):
+            doubts[name] = f"its {name} passed the size limit and was cut"
+        elif status in ("timed_out", "cancelled", "unknown"):
+            doubts[name] = f"it ended as {status}, so its {name} may not be whole"
+    if not stdout and status != "succeeded":
+        doubts["output"] = silence
+    elif not isinstance(output, str):
+        # It parsed, so it is whole.
+        doubts.pop("output", None)
+    return doubts

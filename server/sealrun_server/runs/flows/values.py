@@ -1,0 +1,112 @@
+"""What a flow's expressions read. It is kept as JSON, so that only the process that evaluates one parses it."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+from msgspec import Raw
+
+from sealrun_server.catalog import templates
+from sealrun_server.catalog.listings import with_doubts
+from sealrun_server.expressions import Expression, Fields
+from sealrun_server.offload.pool import TooCostly
+from sealrun_server.offload.shares import Share
+from sealrun_server.runs.flows.budget import Budget
+from sealrun_shared.errors import Invalid
+
+# Past this much text, even parsing the expressions would hold up the event loop.
+_PARSED_AT_ONCE = 5000
+_NULL = Raw(b"null")
+
+
+def as_json(value: Any) -> Raw:
+    return Raw(msgspec.json.encode(value))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """At one place in a flow."""
+
+    # input and device, and in a loop item and index.
+    names: dict[str, Raw]
+    # What each step gave. Its `output` is Raw.
+    steps: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def of_item(self, index: int, item: Any) -> Self:
+        names = self.names | {"item": as_json(item), "index": as_json(index)}
+        return replace(self, names=names, steps=dict(self.steps))
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """For one run of a flow."""
+
+    share: Share
+    budget: Budget
+    # The tool that each step calls.
+    tools: Mapping[str, str]
+    # Not for an AI client, which may see nothing of a step's output.
+    names_fields: bool
+
+    async def fill(self, template: Any, scope: Scope, *, strict: bool = True) -> Any:
+        work = partial(
+            templates.fill, template, strict=strict, gapless=strict, names_fields=self.names_fields
+        )
+        return await self._evaluate(
+            work, await _parsed(templates.expressions_in(template), template), scope, {}
+        )
+
+    async def first_true(self, conditions: Sequence[str], scope: Scope) -> int | None:
+        work = partial(templates.first_true, conditions, names_fields=self.names_fields)
+        expressions = await _parsed(map(templates.expression, conditions), conditions)
+        number: int | None = await self._evaluate(work, expressions, scope, self.tools)
+        return number
+
+    async def _evaluate(
+        self,
+        work: Callable[[Fields], Any],
+        expressions: list[Expression],
+        scope: Scope,
+        tools: Mapping[str, str],
+    ) -> Any:
+        names, steps = _read_by(expressions, scope)
+        size = sum(map(len, names.values())) + sum(len(each["output"]) for each in steps.values() if each)
+        whole = partial(_over, work, names | {"steps": steps}, tools)
+        if templates.is_light(expressions, size):
+            return msgspec.json.decode(whole())
+        self.budget.check_seconds()
+        try:
+            encoded, seconds = await self.share.run(whole, templates.EVALUATION_SECONDS)
+        except TooCostly as error:
+            self.budget.seconds += templates.EVALUATION_SECONDS
+            raise Invalid(f"Its expressions were stopped. {error}") from None
+        self.budget.seconds += seconds
+        return msgspec.json.decode(encoded)
+
+
+async def _parsed(expressions: Iterable[Expression], text: object) -> list[Expression]:
+    return (
+        await asyncio.to_thread(list, expressions) if len(str(text)) > _PARSED_AT_ONCE else list(expressions)
+    )
+
+
+def _read_by(expressions: list[Expression], scope: Scope) -> tuple[dict[str, Raw], dict[str, Any]]:
+    """Only what they can reach. A step that did not run, as its branch was not taken, is null."""
+    paths = {path[:2] for each in expressions for path in each.paths}
+    reads_all = any(each.reads_unnamed for each in expressions)
+    names = {name: value if reads_all or (name,) in paths else _NULL for name, value in scope.names.items()}
+    steps = {key: scope.steps.get(key) for root, *keys in paths if root == "steps" for key in keys}
+    if reads_all or any(("steps", None) in each.references for each in expressions):
+        steps |= scope.steps
+    return names, steps
+
+
+def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Mapping[str, str]) -> bytes:
+    root = Fields(msgspec.json.decode(msgspec.json.encode(values)))
+    for key, result in root["steps"].items():
+        if result and key in tools:
+            result["output"] = with_doubts(tools[key], result["output"])
+    return msgspec.json.encode(work(root))

@@ -1,0 +1,100 @@
+"""A filtered answer never says "none" where it does not know."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from sealrun_server.runs.fleet.answers import Answer
+from sealrun_server.runs.fleet.verdicts import Question, judge
+from sealrun_shared.errors import SealrunError
+from tests.server.test_fleet import fleet, printing  # noqa: F401
+from tests.support.installation import call, refusal
+from tests.support.simulated_device import enrolled_device
+
+CUT = {"stdout": b'{"patched": false, "log": "xx\n[... output left out ...]\nxx"}', "truncated": True}
+WARNED = {"stdout": b'WARNING: the module is old\n{"patched": false}'}
+# It is permitted, and takes far more than its two seconds over a list of 400,000.
+COSTLY = "output[?" + " || ".join(["@ > `1`"] * 40) + "]"
+
+
+async def test_devices_that_cannot_be_judged_are_named_in_every_door(site, fleet):  # noqa: F811
+    replies = [printing({"patched": False}), printing({"patched": True}), CUT, WARNED, printing({"other": 1})]
+    await fleet.add(len(replies))
+    fleet.reply = replies.__getitem__
+    away, tool = enrolled_device(site, invite={"tags": [fleet.tag]}), site.publish()
+    expected = {"was cut": 2, "a warning is printed": 3, "no field output.patched": 4}
+    expected = {why: fleet.names(index) for why, index in expected.items()} | {"offline": [away.name]}
+
+    def check(answer):
+        found = {
+            why: each["devices"] for why in expected for each in answer["unjudged"] if why in each["reason"]
+        }
+        assert found == expected and sum(each["count"] for each in answer["unjudged"]) == 4
+
+    async with site.mcp() as client:
+        run_id = (await call(client, "run_on_fleet", tool=tool, tags=[fleet.tag]))["run_id"]
+        for where in ("output.patched == false", "output.patched != true"):
+            answer = await client.call_tool("get_run", {"run_id": run_id, "where": where})
+            check(answer.structured_content)
+            text = answer.content[0].text
+            assert "1 of 6 devices pass the filter, and 4 could not be judged" in text
+            assert f"Not judged: {fleet.devices[2].name}: its output passed the size limit" in text
+        for view in ({"where": "output.pached"}, {"sort": "output.pached"}, {"fields": "output.pached"}):
+            assert "nearest fields are: patched, other" in await refusal(
+                client, "get_run", run_id=run_id, **view
+            )
+
+        fix = {"tool": tool, "from_run": run_id}
+        assert "nearest" in await refusal(client, "run_on_fleet", **fix, where="output.pached")
+        assert "could judge no device" in await refusal(
+            client, "run_on_fleet", **fix, where="output.patched > 1"
+        )
+        check(nothing := await call(client, "run_on_fleet", **fix, where="output.patched == 'maybe'"))
+        assert (nothing["run_id"], len(fleet.started)) == (None, 5)
+        check(fixed := await call(client, "run_on_fleet", **fix, where="!output.patched"))
+        assert (fixed["counts"], fleet.started[5:]) == ({"succeeded": 1}, [0])
+        assert fleet.devices[3].name in (await call(client, "get_run", run_id=fixed["run_id"]))["message"]
+
+    check(site.api.get("runs", run_id, where="!output.patched"))
+    shown = site.cli("runs", "show", run_id, "--where", "!output.patched").stdout
+    assert f"Not judged: {away.name}: it was offline" in shown and "failed; " in shown
+    done = site.cli("run", tool, "--from-run", run_id, "--where", "output.patched == 'maybe'")
+    assert done.returncode == 0 and "nothing was started. 4 could not be judged" in done.stdout
+    listed = site.cli("runs", "list", "--tool", tool).stdout
+    assert "failed; " in listed and "5 succeeded" in listed and "1 expired" in listed
+
+
+@pytest.mark.parametrize(
+    ("total", "name", "passes", "doubted"), [(1, "b", 0, 0), (600, "b", 0, 1), (600, "a", 1, 0)]
+)
+def test_a_program_beyond_a_lists_limit_is_not_taken_to_be_absent(total, name, passes, doubted):
+    stdout = json.dumps({"total": total, "software": [{"name": "a"}]}).encode()
+    question = Question("builtin.software.list", f"output.software[?name == '{name}']")
+    [verdict], _ = judge(question, [Answer("pc", "linux", "succeeded", 0, None, False, "d", stdout, b"")])
+    assert (verdict.passes, bool(verdict.doubt)) == (passes, doubted)
+
+
+@pytest.mark.parametrize("where", ["device == 'b'", "contains(values(@), 'b')", "contains(*, 'b')"])
+def test_devices_with_equal_output_are_told_apart_by_name(where):
+    answers = [Answer(name, "linux", "succeeded", 0, None, False, "d", b"{}", b"") for name in "ab"]
+    assert [each.passes for each in judge(Question("t", where), answers)[0]] == [False, True]
+
+
+async def test_large_results_stop_a_costly_filter_and_export_whole(site, fleet):  # noqa: F811
+    await fleet.add(3)
+    outputs = [[0] * (400_000 - index) for index in range(3)]
+    fleet.reply = lambda index: {"stdout": json.dumps(outputs[index], separators=(",", ":")).encode()}
+    async with site.mcp() as client:
+        run_id = (await call(client, "run_on_fleet", tool=site.publish(), tags=[fleet.tag]))["run_id"]
+    with pytest.raises(SealrunError, match="more than 2 seconds of CPU"):
+        site.api.get("runs", run_id, where=COSTLY)
+    assert site.api.get("runs", run_id, where="length(output) < 400000")["matched"] == 2
+
+    exported = {
+        kind: b"".join(site.api.stream("runs", run_id, "export", format=kind)) for kind in ("json", "csv")
+    }
+    assert [each["output"] for each in json.loads(exported["json"])] == outputs
+    lines = io.StringIO(exported["csv"].decode("utf-8-sig")).readlines()
+    assert [next(csv.reader([line[:200]]))[0] for line in lines] == ["device", *fleet.names(0, 1, 2)]

@@ -1,0 +1,87 @@
+"""A flow never acts on a value that it could not tell."""
+
+import pytest
+
+from sealrun_server.catalog.builtins import read_library
+from sealrun_server.catalog.definition import parse_definition
+from sealrun_server.catalog.flows import shapes
+from sealrun_server.catalog.flows.pinning import with_pins
+from sealrun_shared.tool import Pins, Platform
+from tests.server.test_fleet_answers import COSTLY
+from tests.server.test_flows import lines, run, step, writer
+from tests.support.flows import flow_definition, publish_flow
+
+pytestmark = pytest.mark.posix
+DISK = """echo '{"free_gb": 41, "disks": [{"name": "a", "gb": 1}, {"name": "b", "gb": 20}]}'"""
+
+
+def test_a_misspelt_field_fails_the_step_and_writes_nothing(site, device, tmp_path):
+    check, file = step("check", site.publish(DISK)), tmp_path / "log"
+    write = [step("fix", writer(site, file), text="x")]
+
+    def ran(last):
+        return run(site, publish_flow(site, [check, {"key": "last", **last}], approval="auto"), device)
+
+    for last, nearest in [
+        (
+            {"branch": [{"when": "steps.check.output.freegb > 10", "steps": []}], "otherwise": write},
+            "free_gb",
+        ),
+        ({"loop": "{{steps.check.output.disks[?g > 10]}}", "steps": write}, "gb"),
+    ]:
+        result = ran(last)
+        assert result["status"] == "failed" and f"nearest fields are: {nearest}" in result["message"]
+    assert lines(file) == []
+    assert ran({"loop": "{{steps.check.output.disks[?gb > 10]}}", "steps": write})["status"] == "succeeded"
+    assert lines(file) == ["x"]
+
+
+def test_a_costly_expression_is_stopped_in_the_flows_output_too(site, device):
+    zeros = site.publish("printf '[%s0]' \"$(yes 0, | head -400000 | tr -d '\\n')\"")
+    result = run(site, publish_flow(site, [step("a", zeros)], output="{{steps.a." + COSTLY + "}}"), device)
+    assert result["status"] == "failed" and "more than 2 seconds of CPU" in result["message"]
+
+
+def test_publishing_warns_of_a_field_that_a_step_will_not_give(site):
+    inner = publish_flow(site, [step("a", site.publish())], output={"free_gb": 1})
+    steps = [
+        step("check", inner),
+        {"key": "b", "branch": [{"when": "steps.check.output.freegb", "steps": []}]},
+    ]
+    flow = site.api.post("tools", definition=flow_definition(steps))["id"]
+    printed = site.cli("tool", "publish", flow).stdout
+    assert "Step 'b' reads steps.check.output.freegb, which will not be there" in printed
+
+
+@pytest.mark.parametrize(
+    ("expression", "warned"),
+    [
+        ("steps.apps.output.software[?version < '2'].name", None),
+        ("item.version", None),
+        ("sort_by(steps.apps.output.software, &name)[0].publisher", None),
+        ("steps.apps.output.software[*].{n: name} | [0].n", None),
+        ("steps.ask.output.cause", None),
+        ("steps.apps.output.apps", "nearest fields are"),
+        ("steps.apps.output.software[?verison < '2']", "nearest fields are: version"),
+        ("steps.apps.output.software.name", "not an object"),
+        ("steps.apps.total", "nearest fields are: output"),
+        ("item.nmae", "nearest fields are: name"),
+        ("steps.ask.output.couse", "nearest fields are: cause"),
+    ],
+)
+def test_the_shapes_of_built_ins_models_and_loops_are_known(monkeypatch, library, expression, warned):
+    monkeypatch.setattr(shapes, "outline", lambda _, digest: library[digest])
+    inner = [{"key": "say", "prompt": "{{" + expression + "}}"}]
+    steps = [
+        step("apps", "builtin.software.list"),
+        {"key": "ask", "prompt": "Why?", "fields": ["cause"]},
+        {"key": "each", "loop": "{{steps.apps.output.software[?name]}}", "steps": inner},
+    ]
+    flow = with_pins(parse_definition(flow_definition(steps)), Pins(tools={each: each for each in library}))
+    found = shapes.field_warnings(None, flow)
+    assert [warned in each for each in found] == [True] if warned else found == []
+
+
+@pytest.fixture(scope="module")
+def library():
+    return {revision.id: revision for revision in read_library([Platform.LINUX])}

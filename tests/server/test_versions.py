@@ -1,0 +1,114 @@
+"""The order of versions, against the programs that define it."""
+
+import itertools
+import random
+import subprocess
+
+import pytest
+
+from sealrun_server.versions import compare, read_version
+from tests.support import needs
+
+
+def sign(first, second):
+    order = compare(read_version(first), read_version(second))
+    return (order > 0) - (order < 0)
+
+
+def pairs_of(*parts):
+    """Neighbours in our own order are the hardest pairs, and by them the whole order follows."""
+    every = ["".join(each) for each in itertools.product(*parts)]
+    ordered = sorted(random.Random(1).sample(every, min(len(every), 250)), key=read_version)
+    return list(itertools.pairwise(ordered))
+
+
+def answers(command, script):
+    done = subprocess.run(command, input=script, capture_output=True, text=True, check=True)
+    return list(map(int, done.stdout.split()))
+
+
+@needs.program("dpkg")
+def test_dpkg_agrees():
+    pairs = pairs_of(
+        ["0:", "1:"],
+        ["1.8.4", "1.8.10", "9.2", "9.2.0", "2024"],
+        [
+            "",
+            "p1",
+            "p10",
+            "k",
+            "~rc1",
+            "~beta2",
+            "~",
+            "+dfsg",
+            "+dfsg1",
+            "+git20240101",
+            "+9",
+            "+~cs1",
+            "rc1",
+        ],
+        ["-1", "-10", "-2", "-2.1", "-0"],
+        ["", "+deb12u2", "+deb12u10", "+b1", "~bpo12+1", "ubuntu0.1", "ubuntu1~22.04", "build1"],
+    )
+    test = "dpkg --compare-versions"
+    script = "\n".join(f"{test} {a} lt {b} && echo -1 || ({test} {a} eq {b}; echo $?)" for a, b in pairs)
+    assert [sign(*pair) for pair in pairs] == answers(["bash"], script)
+
+
+@needs.program("rpm")
+def test_rpm_agrees():
+    pairs = pairs_of(
+        ["0:", "32:"],
+        ["5.14.1", "5.9.1", "8.7", "2024"],
+        ["", "p1", "k", "~rc1", "~rc10", "^20240101gitabc", ".1"],
+        ["-1", "-284", "-284.11.1", "-284.9.1", "-0.3.rc1"],
+        [".el9", ".el9_2", ".el9_2.1", ".el9_10", ".fc40", ".amzn2023.0.1"],
+    )
+    script = "\n".join(f'print(rpm.vercmp("{a}", "{b}") .. " ")' for a, b in pairs)
+    assert [sign(*pair) for pair in pairs] == answers(["rpm", "--eval", f"%{{lua:{script}}}"], "")
+
+
+@needs.pwsh
+def test_dotnet_agrees():
+    pairs = pairs_of(
+        ["9", "10", "023"], [".0", ".01", ".10"], [".0", ".999", ".19045"], [".0", ".3", ".3803"]
+    )
+    script = "; ".join(f"([version]'{a}').CompareTo([version]'{b}')" for a, b in pairs)
+    assert [sign(*pair) for pair in pairs] == answers(["pwsh", "-NoProfile", "-Command", script], "")
+
+
+@pytest.mark.parametrize(
+    ("reported", "order", "asked"),
+    [
+        ("2:1.8.4-2+deb12u2", -1, "1.8.7"),
+        ("2:1.8.4-2+deb12u2", 0, "1.8.4"),
+        ("2:1.8.4-2+deb12u2", -1, "1.8.4-2+deb12u3"),
+        ("2:1.8.4-2+deb12u2", 1, "1:9.9"),
+        ("1:9.2p1", 1, "9.0"),
+        ("1:9.2p1-2+deb12u3", -1, "9.8p1"),
+        ("3.0.7-27.el9", 1, "1:3.0.7-25.el9"),
+        ("1:1.2.13.dfsg-1", 0, "1.2.13"),
+        ("5.6.1+really5.4.5-1", -1, "5.6.0"),
+        ("6.1.0-18-amd64", -1, "6.1.0-20"),
+        ("10.0.19045.3803", 1, "10.0.19045"),
+        ("10.0.19041.1 (WinBuild.160101.0800)", 0, "10.0.19041.1"),
+        ("1, 2, 30, 4", 1, "1.2.4"),
+        ("22H2", -1, "23h2"),
+        ("14", 0, "14.0.0"),
+        ("13.4.1", -1, "13.4.1 (a)"),
+        ("13.4.1 (c)", 1, "13.4.1 (a)"),
+        ("5.17.11 (34827)", 0, "5.17.11"),
+        ("23A344", -1, "23B74"),
+        ("3.1.4_1", 1, "3.1.4"),
+        ("128.0b3", -1, "128.0"),
+        ("2.0~rc1-1", 1, "2.0 Beta 2"),
+        ("1.1.1w\n", 1, "v1.1.1k"),
+    ],
+)
+def test_a_bound_means_what_a_person_means_by_it(reported, order, asked):
+    assert sign(reported, asked) == order
+
+
+@pytest.mark.parametrize("text", ["latest", "", "2024-01-05", "1.5 GB", "-5", "1" * 201])
+def test_what_is_no_version(text):
+    assert read_version(text) is None
