@@ -133,5 +133,6 @@ POWERSHELL = {
     "clean-slate": "Remove-Variable * -ea 0; Clear-Host; sh -c 'exit 4'; Write-Error soft; 'on'",
     "early-transcript": """begin { $null = Start-Transcript "$PSCommandPath.log"; Write-Host early }
         end { $null = Stop-Transcript; (Get-Content "$PSCommandPath.log") -ceq 'early' }""",
+    "bare-host": "Remove-Variable * -ea 0; Set-StrictMode -Version 2; $Host.SetShouldExit(3); 'on'",
     "requires": "#Requires -Version 99\n'ran'",
 }

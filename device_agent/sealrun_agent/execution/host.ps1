@@ -236,6 +236,17 @@ class SealrunHost {
         }
     }
 
+    # The warm-up, then the one script. The device agent removes warm-up.ps1 as soon as a run waits for this host.
+    static [bool] PrepareNext([string] $folder) {
+        $warmUp = [IO.Path]::Combine($folder, 'warm-up.ps1')
+        if (-not [SealrunHost]::ScriptPath -and [IO.File]::Exists($warmUp)) {
+            $request = 'token|5|Text|sx|Count|i1|Flag|t|Ratio|d0|Items|a1|sx|a0|run|'.Replace('|', "`0")
+            return [SealrunHost]::Prepare($warmUp, $request, $true)
+        }
+        if ([SealrunHost]::ScriptPath -and -not [SealrunHost]::OwnScope) { return $false }
+        return [SealrunHost]::Prepare([IO.Path]::Combine($folder, 'script.ps1'), [SealrunHost]::AwaitRequest(), $false)
+    }
+
     static [bool] Prepare([string] $path, [string] $request, [bool] $ownScope) {
         $reader = [SealrunRequest]::new()
         $reader.Fields = $request.Split([char]0)
@@ -390,15 +401,8 @@ $global:OutputEncoding = [SealrunHost]::Utf8
 try { [Console]::OutputEncoding = [SealrunHost]::Utf8 } catch {
     # Without a console there is no code page to set.
 }
-# The device agent removes warm-up.ps1 as soon as a run waits for this host.
-if ([IO.File]::Exists([IO.Path]::Combine($PSScriptRoot, 'warm-up.ps1'))) {
-    $null = [SealrunHost]::Prepare([IO.Path]::Combine($PSScriptRoot, 'warm-up.ps1'),
-        'token|5|Text|sx|Count|i1|Flag|t|Ratio|d0|Items|a1|sx|a0|run|'.Replace('|', "`0"), $true)
-    try { $null = [SealrunHost]::WithScript().Invoke() } catch { [SealrunHost]::Fail($_) }
-    [SealrunHost]::Report()
-}
 # The script shares the scope that invokes it, which must be the global one: this cannot move into a function.
-if ([SealrunHost]::Prepare([IO.Path]::Combine($PSScriptRoot, 'script.ps1'), [SealrunHost]::AwaitRequest(), $false)) {
+while ([SealrunHost]::PrepareNext($PSScriptRoot)) {
     try { $null = [SealrunHost]::WithScript().Invoke() } catch { [SealrunHost]::Fail($_) }
     [SealrunHost]::Report()
 }
