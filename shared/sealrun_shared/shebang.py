@@ -8,6 +8,7 @@ from sealrun_shared.text import quoted
 from sealrun_shared.tool import Script, Shell
 
 _LINE = re.compile(r"\ufeff?\s*#![ \t]*(?:\S*/)?(?:env[ \t]+(?:-S[ \t]*)?(?:\S*/)?)?(\S+)([^\n#]*)")
+_LONGEST_LINE = 512
 _SHELLS = {"sh": Shell.BASH, "bash": Shell.BASH, "dash": Shell.BASH, "zsh": Shell.ZSH, "pwsh": Shell.PWSH}
 # The review reads the line as a comment. So only options that leave each command's meaning alone are here.
 _COMMON = {"e": "errexit", "u": "nounset", "x": "xtrace", "v": "verbose", "C": "noclobber"}
@@ -34,6 +35,12 @@ class Shebang(NamedTuple):
 def shebang_of(source: str) -> Shebang | None:
     found = _LINE.match(source)
     return Shebang(found[1], found[2].split()) if found else None
+
+
+def shebang_line(source: str) -> str:
+    """Enough of the source for `shell_options`."""
+    found = _LINE.match(source)
+    return found[0].lstrip("\ufeff").strip()[:_LONGEST_LINE] if found else ""
 
 
 def shell_options(script: Script) -> list[str]:

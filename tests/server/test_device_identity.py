@@ -96,6 +96,14 @@ async def test_nobody_is_asked_to_approve_what_the_device_would_refuse(site, fac
     assert named in result["message"]
 
 
+@pytest.mark.parametrize(("version", "status"), [("0.1.0", "refused"), (__version__, "awaiting_approval")])
+async def test_only_an_agent_that_honours_the_first_lines_options_gets_such_a_script(site, version, status):
+    tool = site.publish(source="#!/bin/bash -e\ntrue", risk="medium")
+    result = site.submit(tool, await linked_device(site, agent_version=version))
+    assert result["status"] == status
+    assert ("set -o errexit" in result["message"]) == (status == "refused")
+
+
 async def test_outdated_and_silent_devices_are_listed(site):
     prefix = unique("fleet")
     current = await linked_device(site, name=f"{prefix}-current", agent_version=__version__)

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, insert, select
 from sealrun_server.store.tables import contents
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import Untrusted
+from sealrun_shared.shebang import shebang_line
 from sealrun_shared.tool import Revision, Script, decode_revision, digest_of, encode_revision
 
 _CONTENT = select(contents.c.content).where(contents.c.digest == bindparam("digest"))
@@ -37,13 +38,14 @@ def load_revision(tx: Transaction, digest: str) -> Revision:
 
 
 def outline(tx: Transaction, digest: str) -> Revision:
-    """The revision without its source and lock, cached: all that lists, policy and argument checks need."""
+    """The revision with only its #! line for a source, and no lock, cached: all that lists and checks need."""
     if (known := _outlines.get(digest)) is not None:
         return known
     revision = load_revision(tx, digest)
     if isinstance(revision.body, Script):
         revision = msgspec.structs.replace(
-            revision, body=msgspec.structs.replace(revision.body, source="", lock="")
+            revision,
+            body=msgspec.structs.replace(revision.body, source=shebang_line(revision.body.source), lock=""),
         )
     with _outlines_lock:
         if len(_outlines) >= _OUTLINES_KEPT:

@@ -11,7 +11,7 @@ from sealrun_shared.errors import Invalid
 from sealrun_shared.local_limits import local_objection
 from sealrun_shared.messages import Facts
 from sealrun_shared.shebang import shell_options
-from sealrun_shared.tool import Revision
+from sealrun_shared.tool import Revision, Script
 from sealrun_shared.trust_state import WORKING
 
 SILENT_SECONDS = 14 * 86_400
@@ -49,10 +49,11 @@ def why_no_work(device: Record, trust_version: int) -> str | None:
 
 def why_agent_unfit(device: Record, revision: Revision) -> str | None:
     """A device agent of 0.1.0 ignores a script's #! line, and would go on where the script is meant to stop."""
-    if (version_key(device.facts["agent_version"]) or "") >= _HONOURS_SHEBANG:
+    is_new_enough = (version_key(device.facts["agent_version"]) or "") >= _HONOURS_SHEBANG
+    if is_new_enough or not isinstance(revision.body, Script):
         return None
     try:
-        ignored = [name for name in shell_options(revision.script) if name not in ("xtrace", "verbose")]
+        ignored = [name for name in shell_options(revision.body) if name not in ("xtrace", "verbose")]
     except Invalid as error:
         return f"{error.message} Then publish the tool again."
     if not ignored:

@@ -8,7 +8,7 @@ from sqlalchemy import insert
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.audit import log
-from sealrun_server.devices.health import foreseen_refusal, why_no_work
+from sealrun_server.devices.health import foreseen_refusal, why_agent_unfit, why_no_work
 from sealrun_server.runs import containment, deadlines, secrets
 from sealrun_server.runs.admission import admit
 from sealrun_server.runs.policy import Policy
@@ -100,7 +100,9 @@ def _execution(
     tx: Transaction, plan: Plan, run_id: str, target: Target, start: dict[str, Any]
 ) -> dict[str, Any]:
     device = target.device
-    refusal = device and why_no_work(device, tx.home.trust_version)
+    refusal = device and (
+        why_no_work(device, tx.home.trust_version) or why_agent_unfit(device, target.revision)
+    )
     # Nobody is asked to approve what the device would refuse. Otherwise the device speaks for itself.
     if device and not refusal and plan.decision.policy is not Policy.AUTO:
         refusal = foreseen_refusal(device, target.revision)
