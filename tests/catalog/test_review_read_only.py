@@ -62,6 +62,7 @@ READING = {
     $map = [ordered]@{ }; $map.b = 1; $map['c'] = 2; $list = [Collections.Generic.List[string]]::new(); $list.Add('a')
     $text.Replace('a', 'b').Trim(); [math]::Round(1.5); [IO.File]::ReadAllText($text); (Get-Date).AddDays(-1)
     Import-Module ActiveDirectory; Get-ADUser -Filter * -Prop mail; Get-VM; Get-MgUser -All
+    Get-ADUser -Filter { Enabled -eq $true -and Name -like 'a*' }
     function Show-Each { begin { function Show-One { 1 } } process { Show-One } }; git.exe --version
     Start-Job { Get-Date } | Wait-Job; $ping = [Net.NetworkInformation.Ping]::new(); $ping.Send('example.com')
     function Show-One { 1 }; Start-Job { 1 }; 1 | % { Show-One }; wmic os get a,b; $a.Replace('-', 'b').Replace('b', '')
@@ -361,6 +362,8 @@ UNKNOWN = {
     Get-DnsServerStatistics -Clear
     Get-WindowsReservedStorageState -LogPath a
     dcdiag /c
+    Get-ADUser -Filter * | Where-Object -Filter { frob } → frob
+    function Get-ADGroup($Filter) { 1 | ? $Filter }; Get-ADGroup -Filter { frob } → frob
     dcdiag /test:CutoffServers
     wmic product get name
     cmd /c wmic path Win32_Product get name → Win32_Product
@@ -475,6 +478,7 @@ def test_a_callers_text_is_followed_into_functions_and_blocks():
         "& { param($a) iex $a } $text": True,
         "Invoke-Command { param($a) iex $a } -ArgumentList $text": True,
         "$text | % { iex $_ }": True,
+        "Start-Job { iex $using:text }": True,
         "function Use-Code($a, $b) { iex $a }; Use-Code -a ls -b $text": False,
         "$text | % { $_ }; 'ls' | % { iex $_ }": False,
     }

@@ -338,6 +338,8 @@ class _Parser:
         start, brackets = self.at, 0
         parts: list[Part] = []
         while self.at < len(self.source):
+            if self.source[self.at] in " \t\n;&)" and not brackets:
+                break
             if self._take(r"[<>]\("):
                 parts.append(Substitution(self._substituted(), quoted=True, is_process=True))
                 continue
@@ -359,14 +361,14 @@ class _Parser:
     def _unquoted(self) -> list[Part]:
         if not self._sees("\\", "'", '"', "$", "`"):
             return [Text(self._expect(_ORDINARY)[0], False)]
+        if self._take(r'\$?"'):
+            return self._quoted('"')
         if self._take(r"\\\n"):
             return []
         if found := self._take(r"\\(.)|'([^']*)'"):
             return [Text(found[1] or found[2], True)]
         if found := self._take(r"\$'((?:[^'\\]|\\[\s\S])*+)'"):
             return [Text(re.sub(r"(?s)\\(x1[bB]|033|.)", _unescaped, found[1]), True)]
-        if self._take(r'\$?"'):
-            return self._quoted('"')
         if self._sees("'"):
             raise self._unreadable()
         return [self._dollar(quoted=False) or Text(self._expect(_ORDINARY)[0], False)]
@@ -375,7 +377,7 @@ class _Parser:
         """Up to a double quote, or with no closer to the end of a here-document."""
         parts: list[Part] = [Text("", True)]
         while not self._take(closer or r"\Z"):
-            if escaped := self._take(rf"\\([$`\\\n{closer}])"):
+            if self._sees("\\") and (escaped := self._take(rf"\\([$`\\\n{closer}])")):
                 parts.append(Text(escaped[1].strip("\n"), True))
             else:
                 part = self._dollar(quoted=True, in_string=bool(closer))

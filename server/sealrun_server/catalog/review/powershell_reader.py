@@ -34,6 +34,9 @@ _NETWORK = re.compile(r"invoke-(webrequest|restmethod)|test-((net)?connection|ws
 _NAMING = ("StringConstantExpression", "ExpandableStringExpression", "VariableExpression")
 # Another command's block runs wherever a filter may stand.
 _FOREIGN_BLOCK = re.compile(r"(?i)\W*+(scriptblock\W*$|function:(?!\s))")
+_TAKES_QUERY = re.compile(
+    r"get-(ad(user|computer|group|object|organizationalunit)|wmiobject|ciminstance)|gwmi|gcim"
+)
 _COMPARISON = re.compile(r"[ci]?(eq|ne|[gl][te]|(not)?(like|match|contains|in))|is(not)?")
 _ANY_CLASS = "Name the class in the script, since Win32_Product repairs software. Otherwise remove it"
 _EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
@@ -68,6 +71,7 @@ class _Reader:
         self.bodies: dict[str, list[Node]] = {}
         self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
         self.elsewhere = _run_elsewhere(nodes)
+        self.functions = {without_scope(node.detail) for node in nodes if node.kind == "FunctionDefinition"}
         self.loops: list[Node] = []
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
@@ -114,6 +118,8 @@ class _Reader:
     def _walk(self, node: Node) -> None:
         if node.kind == "FunctionDefinition":
             self._function(node)
+        elif node.kind == "ScriptBlockExpression" and self._is_query(node):
+            return
         elif node.kind == "ScriptBlock":
             with self.defined.branch():
                 self._blocks(node)
@@ -126,6 +132,17 @@ class _Reader:
                 self._walk(child)
             if node.kind not in _INERT:
                 self._visit(node)
+
+    def _is_query(self, block: Node) -> bool:
+        """Whether it is a filter in braces, which the command takes as a text and does not run."""
+        command = block.parent
+        if not command or command.kind != "Command":
+            return False
+        name = (command.children[0].constant or "").lower()
+        if not _TAKES_QUERY.fullmatch(name) or name in self.functions:
+            return False
+        self.found.spend(len(command.children))
+        return cmdlets.bind(command.children[1:], []).named.get("filter") is block
 
     def _visit(self, node: Node) -> None:
         match node.kind, node.children:
@@ -257,7 +274,8 @@ class _Reader:
             self.found.spend(1)
             match node.kind, node.children:
                 case (("VariableExpression" | "Splat"), _):
-                    names.append(item_of(node) if node.variable in ("_", "psitem") else node.variable)
+                    name = node.variable.removeprefix("using:")
+                    names.append(item_of(node) if name in ("_", "psitem") else name)
                 case "ConvertExpression", [cast, _] if NUMBER_TYPE.fullmatch(cast.type_name):
                     pass
                 case "MemberExpression", [_, member] if member.detail.lower() in ("length", "count"):

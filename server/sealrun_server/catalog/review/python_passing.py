@@ -1,12 +1,15 @@
 """Follows a Python name back to the expressions that it was given: by =, by a loop, or as an argument."""
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Sequence = ast.List | ast.Tuple
-_READS_LISTS = ("builtins.print", "builtins.len", "builtins.str", "builtins.isinstance", "shlex.join")
+_READS_LISTS = re.compile(
+    r"builtins\.(print|len|str|isinstance)|shlex\.join|subprocess\.(run|\w*call|check_output|Popen)"
+)
 
 
 def passed_values(nodes: Sequence[ast.AST], bound: Counter[str]) -> Iterator[tuple[ast.AST, str, ast.expr]]:
@@ -66,9 +69,7 @@ def changeable_lists(
         match node:
             case ast.Call(ast.Attribute(ast.Constant(str()), "join" | "format"), arguments):
                 harmless.update(arguments)
-            case ast.Call(_, arguments) if callee(node) in _READS_LISTS or callee(node).startswith(
-                "subprocess."
-            ):
+            case ast.Call(_, arguments) if _READS_LISTS.fullmatch(callee(node)):
                 harmless.update(arguments)
             case ast.FormattedValue(value) | ast.Subscript(value, _, ast.Load()):
                 harmless.add(value)

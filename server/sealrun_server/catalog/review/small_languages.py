@@ -50,7 +50,7 @@ _SQL_FUNCTIONS = (
 
 def awk_only_reads(program: str) -> bool:
     """No system(), pipe, redirection of print, extension or network file."""
-    if ANY in program or SCRATCH in program or "/inet" in program:
+    if ANY in program or SCRATCH in program or re.search("/inet[46]?/(tc|ud)p", program):
         return False
     at, last = 0, "\n"
     # For each open bracket, whether it holds a statement's condition.

@@ -84,6 +84,8 @@ class Values:
 
     def texts(self, template: Template) -> list[str]:
         """Every text that the template may come to. Ask only once all assignments are in."""
+        if len(template) == 1 and isinstance(template[0], str):
+            return [template[0]]
         texts: list[list[str]] = [[]]
         for part in template:
             choices = [part] if isinstance(part, str) else self._choices(part, len(texts))
