@@ -243,6 +243,7 @@ UNKNOWN = {
     trap 'rm -r "$t/etc"' EXIT; t=$(mktemp -d) || exit → rm
     set -e; set +e; t=$(mktemp -d); ls > "$t/a" → > "$t/a"
     set -e; f() { t=$(mktemp -d); ls > "$t/a"; }; f || : → > "$t/a"
+    : $((1 / 0)); set -e⏎t=$(mktemp -d)⏎ls > "$t/a" → > "$t/a"
     (set -e); t=$(mktemp -d); ls > "$t/a" → > "$t/a"
     local a=echo; $a frob → frob
     declare -g a=echo; $a frob → frob
@@ -380,6 +381,7 @@ UNKNOWN = {
     Get-CimInstance -KeyOnly "Win32_P$text" → Win32_Product repairs
     Get-CimInstance -Q "select * from $text" → Win32_Product repairs
     $p = @{ ClassName = 'Win32_Fan' }; $p.ClassName = $text; Get-CimInstance @p → Win32_Product repairs
+    Get-WmiObject -List:$false $text → Win32_Product repairs
     Import-Csv a | Get-CimInstance → Win32_Product repairs
     Get-CimInstance CIM_Product → CIM_Product
     $block = (Get-Command a.ps1).ScriptBlock; 1 | Where-Object $block → ScriptBlock

@@ -12,12 +12,12 @@ class Guards:
         self._stops_at_errors = False
         self._may_be_turned_off = False
 
-    def see_outermost(self, statement: Statement) -> None:
+    def see_outermost(self, statement: Statement, *, may_be_skipped: bool) -> None:
         """Anywhere else, `set -e` may be suspended, as it is in all that runs for a condition."""
         match statement:
             case Group([Command() as command], certain=True):
                 if re.match(r"set( -\w+| pipefail| nounset)* (-[a-z]*e|errexit)", _text(command)):
-                    self._stops_at_errors |= not command.redirects
+                    self._stops_at_errors |= not command.redirects and not may_be_skipped
                 elif self._stops_at_errors and not self._may_be_turned_off:
                     _mark(command)
 

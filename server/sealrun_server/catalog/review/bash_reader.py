@@ -127,7 +127,7 @@ class _Reader:
         try:
             for statement in parse(source, zsh=self.shell is Shell.ZSH, line=line).statements:
                 self.words.line_may_be_cut &= not (isinstance(statement, Group) and statement.starts_line)
-                self.guards.see_outermost(statement)
+                self.guards.see_outermost(statement, may_be_skipped=self.words.line_may_be_cut)
                 self._walk(statement)
             while self.bodies:
                 name = next(iter(self.bodies))

@@ -136,7 +136,8 @@ def may_repair_software(
     name: str, arguments: Arguments, splatted: list[tuple[str, Node]], expressions: Expressions
 ) -> bool:
     """Whether it asks WMI for a class that could be Win32_Product."""
-    if name not in _WMI_COMMANDS or "list" in arguments.named:
+    lists_classes = "list" in arguments.named and all(each.constant for each in arguments.given("list"))
+    if name not in _WMI_COMMANDS or lists_classes:
         return False
     named = [*arguments.named.items(), *splatted]
     classes = [value for parameter, value in named if value and not _BESIDE_THE_CLASS.fullmatch(parameter)]
