@@ -91,12 +91,18 @@ async def test_a_fleet_run_is_followed_live_filtered_and_cancelled(site, page):
     await check_page(page, "fleet-run")
     await page.get_by_label("Keep where").fill("output.free_gb < 10")
     await page.get_by_role("button", name="Apply").click()
-    await expect(page.locator("#result .stack .card")).to_have_count(1)
+    cards = page.locator("#result .stack .card")
+    await expect(cards).to_have_count(2)
+    await expect(cards.first).to_contain_text(fleet[2].name)
+    await expect(cards.first).to_contain_text("could not tell, because it has not finished")
+    await check_page(page, "fleet-run-filtered")
     await page.get_by_role("button", name="Cancel the run").click()
     await fleet[2].receive()
     await fleet[2].answer(orders[2].execution, "cancelled")
     await expect(page.get_by_text("1 cancelled")).to_be_visible()
     assert site.status(run_id) == "cancelled"
+    await page.goto("/runs")
+    await expect(page.get_by_role("row").filter(has_text=request["tool"])).to_contain_text("2 succeeded")
 
 
 @pytest.mark.usefixtures("device")
