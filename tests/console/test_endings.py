@@ -27,12 +27,13 @@ async def test_an_admin_sees_what_a_leaver_made_and_keeps_some(site, page):
     await disable.click()
     await page.get_by_label(f"Keep: {stays.name}", exact=True).check()
     await check_page(page, "people-ending")
+    unseen = leaver.post("tokens", name="Late", person=stays.name)["token"]
     await page.get_by_role("button", name="End the rest").click()
 
     report = page.get_by_role("dialog", name="These credentials have ended")
     await expect(report).to_contain_text(goes.name)
     await expect(report).to_contain_text("Device invite")
-    assert [works(site, each) for each in (leaver.token, kept, ended)] == [False, True, False]
+    assert [works(site, each) for each in (leaver.token, kept, ended, unseen)] == [False, True, False, False]
 
 
 async def test_the_list_shows_what_stays_because_its_maker_is_kept(site, page):
@@ -61,7 +62,7 @@ async def test_keep_all_keeps_everyone_else(site, page):
     row = page.get_by_role("row").filter(has=page.get_by_role("cell", name=leaver.name, exact=True))
     await row.get_by_role("button", name="Reset sign-in").click()
     await page.get_by_role("button", name="Keep all").click()
-    async with page.expect_response(lambda got: got.url.endswith("reset-sign-in?keep=*")):
+    async with page.expect_response(lambda got: "reset-sign-in?keep=*&" in got.url):
         await page.get_by_role("button", name="End the rest").click()
     assert [works(site, each) for each in (leaver.token, *tokens)] == [False, True, True]
 

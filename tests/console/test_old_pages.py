@@ -482,3 +482,29 @@ async def test_a_later_tool_of_the_same_id_is_not_cloned(site, page):
     await page.locator(f'tr[data-id="{tool}"] [data-do=openClone]').dispatch_event("click")
     await button(page.locator("#clone"), "Clone").click()
     await conflict(page, "another of that name")
+
+
+async def test_a_later_group_of_the_same_name_confirms_nothing(site, page):
+    tool, group = site.publish(risk="medium"), site.api.post("groups", name=unique("leads"))["name"]
+    await page.goto(f"/tools/{tool}")
+    site.api.request("DELETE", "groups", group)
+    site.api.post("groups", name=group)
+    await page.get_by_label("Who confirms").select_option(group)
+    await button(page, "Set the confirmer").click()
+    await conflict(page, "another of that name")
+
+
+async def test_no_newer_expiry_or_disabling_is_undone(site, page):
+    client, person = site.api.post("clients", name=unique("client-"))["name"], site.add_person()
+    await page.goto(f"/clients/{client}")
+    site.api.patch("clients", client, expires_seconds=600)
+    await page.get_by_label("Renew for").select_option("31536000")
+    await button(page, "Save").click()
+    await conflict(page, "expires at")
+
+    site.api.patch("people", person.name, disabled=True)
+    await page.goto(f"/people?query={person.name}")
+    for disabled in (False, True):
+        site.api.patch("people", person.name, disabled=disabled)
+    await button(page, "Enable").click()
+    await conflict(page, "disabled at")

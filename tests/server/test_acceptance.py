@@ -240,7 +240,7 @@ def test_what_is_said_of_acceptance_stays_true(site, builder):
     accept(site, tool)
     assert "once an admin" not in site.cli("tool", "show", tool).stdout
     assert site.api.get("approvals", run_id)["asks_because"].endswith(
-        "had accepted it when this was requested"
+        f"had accepted revision 1 of {tool} when this was requested"
     )
 
 

@@ -335,9 +335,11 @@ def test_revoking_cancels_the_runs_that_were_asked_for_with_it(site):
         }
         return api.request("POST", "runs", query={"wait_seconds": 0}, body=body)["run_id"]
 
-    asked = [ask(each) for each in (admin, offspring, other_token)]
+    asked = [ask(each) for each in (admin, offspring, other_token, other_token)]
+    # As release 0.1.0 stored it.
+    site.sql("UPDATE runs SET credential_id = NULL WHERE id = :id", id=asked[-1])
     site.api.request("DELETE", "tokens", own_token_id(admin))
-    assert [site.status(each) for each in asked] == ["cancelled", "cancelled", "queued"]
+    assert [site.status(each) for each in asked] == ["cancelled", "cancelled", "queued", "cancelled"]
 
 
 @pytest.mark.parametrize("method", ["PUT", "DELETE"])

@@ -30,7 +30,7 @@ from tests.support.oauth import App, at_mcp, signed_in
 from tests.support.openid import new_key, scripted_provider, signed
 from tests.support.postgres import needs_postgres, running_cluster
 from tests.support.processes import wait_until
-from tests.support.simulated_device import SimulatedDevice
+from tests.support.simulated_device import SimulatedDevice, enrolled_device
 
 MAPPING = {
     "sso_roles": {"Staff": ["member"], "IT": ["operator"], "Root": ["admin"]},
@@ -337,8 +337,14 @@ def test_what_an_admin_made_for_others_is_suspended_with_them(site, provider, vi
             ada.claims["groups"] = ["Staff"]
         wait_until(lambda: not works(site, tokens[1]))
 
+    site.api.patch("people", other.name, roles=["admin"])
+    request = {"tool": site.publish(), "device": enrolled_device(site).name, "wait_for_device_seconds": 600}
+    waiting = site.http(tokens[1]).post("/api/v1/runs?wait_seconds=0", json=request).json()["run_id"]
     leave()
     assert working() == [False] * 6
+    assert site.status(waiting) == "cancelled"
+    [listed] = [each for each in site.api.get("clients") if each["id"] == client["id"]]
+    assert (listed["suspended"], listed["made_by"]) == (True, ada.name)
     assert "suspended" in site.http(tokens[0]).get("/api/v1/me").text
     provider.failures.pop(ada.subject, None)
     ada.claims["groups"] = ["Root"]

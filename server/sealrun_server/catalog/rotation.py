@@ -166,4 +166,4 @@ def _carry_tools_over(
                 ) from None
             change_tool(tx, tool.id, publication=msgspec.json.encode(new))
             change.signed_again.append(tool.id)
-    change.publish_again = [tool.id for tool in disable_unsigned(tx, change.trust)]
+    change.publish_again = [tool.id for tool in disable_unsigned(tx, change.trust) if not tool.archived]

@@ -36,7 +36,11 @@ class Change(Input):
         """Only that the name still stands for the record that was seen. A tool's id is a name too."""
         now = current.model_dump(mode="json", include={"id", "created_at"})
         if any(self.seen.get(name, value) != value for name, value in now.items()):
-            raise _changed(what, ["another of that name has taken its place"])
+            raise replaced(what)
+
+
+def replaced(what: str) -> ChangedMeanwhile:
+    return _changed(what, ["another of that name has taken its place"])
 
 
 def _changed(what: str, news: list[str]) -> ChangedMeanwhile:

@@ -22,7 +22,7 @@ from sealrun_server.runs.proofs import ALTERED, Proofs
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY, UPDATE_EXECUTION, Move, move, runs_of
 from sealrun_server.runs.status import UNSTARTED, Status
 from sealrun_server.runs.stored_secrets import why_unbound
-from sealrun_server.store.tables import allow_rules, executions, people, runs
+from sealrun_server.store.tables import allow_rules, executions, origins, people, runs
 from sealrun_server.store.transaction import Record, Transaction
 
 _OPEN_STEPS = EXECUTIONS.join(runs, runs.c.id == executions.c.run_id).where(
@@ -113,9 +113,19 @@ def stop_disallowed(tx: Transaction, *conditions: ColumnElement[bool]) -> None:
     """Cancel the unstarted executions, among those that match, that policy no longer allows."""
     # Whatever changes who may run what comes through here, so clients' lists may have changed too.
     tx.wake("catalog")
+    is_suspended = select(origins.c.suspended).where(origins.c.id == runs.c.credential_id).scalar_subquery()
+    cancel(tx, still_to_start(tx, is_suspended, *conditions), "the credential that asked for it is suspended")
     unstarted = tx.all(EXECUTIONS.where(UNFINISHED_ONLY, executions.c.status.in_(UNSTARTED), *conditions))
     recheck = Recheck(tx, unstarted)
     move(tx, [stopped(each, why) for each in unstarted if (why := recheck.objection(each))])
+
+
+def still_to_start(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
+    """Unstarted executions, and flows, which would start more. Each comes with who asked for it."""
+    asked = EXECUTIONS.join(runs, runs.c.id == executions.c.run_id)
+    may_start = executions.c.status.in_(UNSTARTED) | executions.c.tool_id.startswith("flow.")
+    askers = runs.c["credential_id", "requester", "parent_id"]
+    return tx.all(asked.add_columns(*askers).where(UNFINISHED_ONLY, may_start, *conditions))
 
 
 def of_tools(*tool_ids: str) -> ColumnElement[bool]:
@@ -138,7 +148,7 @@ def of_people(tx: Transaction, person_ids: Collection[str | None]) -> ColumnElem
 
 
 def _of_run(column: ColumnElement[Any]) -> ColumnElement[Any]:
-    return select(column).where(runs.c.id == executions.c.run_id).scalar_subquery()
+    return select(column).where(runs.c.id == executions.c.run_id).correlate_except(runs).scalar_subquery()
 
 
 def cancel(tx: Transaction, unfinished: Sequence[Record], why: str) -> None:

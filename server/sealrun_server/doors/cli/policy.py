@@ -33,12 +33,18 @@ def resume(
     """End the hold after a restore, on the server's machine. Otherwise, end the pause of AI access."""
     if resume_after_restore(dry_run=dry_run, yes=yes):
         return
-    if dry_run:
+    if dry_run or yes:
         raise NotFound(
             "No data folder here is held after a restore. If the server is, run this on its machine, "
             "with SEALRUN_HOME set to its folder and without SEALRUN_TOKEN."
         )
-    show(api().patch("policy", ai_paused=False), "AI access is no longer paused.")
+    was_paused = api().get("policy")["ai_paused"]
+    done = (
+        "AI access is no longer paused."
+        if was_paused
+        else "AI access was not paused, and no hold was found here."
+    )
+    show(api().patch("policy", ai_paused=False), done)
 
 
 @command(commands, "show")

@@ -70,6 +70,8 @@ class Client(BaseModel):
     created_at: datetime
     expires_at: datetime
     revoked: bool
+    suspended: bool = Field(description="Single sign-on no longer confirms the admin who made it")
+    made_by: str | None
     granted_to: str | None = Field(description="For an OAuth grant, who received it")
 
 
@@ -220,5 +222,7 @@ def _describe(tx: Transaction, client: Record) -> Client:
         created_at=moment(client.created_at),
         expires_at=moment(client.expires_at),
         revoked=client.revoked_at is not None,
+        suspended=origins.is_suspended(tx, client.id),
+        made_by=origins.makers_of(tx, [client.id]).get(client.id),
         granted_to=tx.scalar(select(oauth_grants.c.destination).filter_by(client_id=client.id)),
     )

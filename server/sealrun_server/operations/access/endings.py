@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import select, update
 
 from sealrun_server.access import endings, origins
@@ -14,8 +14,6 @@ from sealrun_server.access.sessions import end_sessions
 from sealrun_server.audit import log
 from sealrun_server.operations.base import Name, Rehearsable, moment
 from sealrun_server.runs import recheck
-from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY
-from sealrun_server.runs.status import UNSTARTED
 from sealrun_server.store import tables
 from sealrun_server.store.names import name_key
 from sealrun_server.store.transaction import Record, Transaction
@@ -30,6 +28,9 @@ class Ending(Rehearsable):
         [],
         max_length=1000,
         description="People whose credentials stay, single credentials by their ids, or * for everyone else's",
+    )
+    keep_until: AwareDatetime | None = Field(
+        None, description="Keep none that was made after this, such as the newest that a dry run listed"
     )
 
 
@@ -77,7 +78,7 @@ def listing_all(tx: Transaction, person_id: str, action: Callable[[], Ended]) ->
 
 def sign_out(tx: Transaction, actor: Principal, person_id: str, why: str, *, keep: str | None = None) -> None:
     """End their sessions and links, and cancel what those asked for."""
-    _cancel_asked_with(tx, {row.id for row in end_sessions(tx, actor, person_id, why, keep=keep)})
+    _cancel_asked_with(tx, end_sessions(tx, actor, person_id, why, keep=keep))
 
 
 def revoke_made_for_others(
@@ -111,7 +112,7 @@ def _revoke(
     spares: Spares,
     holder_id: str | None,
 ) -> Ended:
-    is_kept, root_ids = _keeper(tx, principal, ending.keep, holder_id), {row.id for row in roots}
+    is_kept, root_ids = _keeper(tx, principal, ending, holder_id), {row.id for row in roots}
     reached, stopped = origins.descend(
         tx, first, lambda row: row.id not in root_ids and (spares(row) or is_kept(row))
     )
@@ -121,7 +122,7 @@ def _revoke(
     kept = endings.working(tx, origins.descend(tx, filter(is_kept, stopped))[0])
     if kept:
         log.record(tx, principal, "credential.kept", credential_ids=[row.id for row in kept], why=why)
-    _cancel_asked_with(tx, {row.id for row in gone})
+    _cancel_asked_with(tx, gone)
     recheck.stop_disallowed(tx, recheck.of_people(tx, {row.person_id for row in gone}))
     return Ended(
         ended=_described(tx, ended, {row.id for row in gone} - root_ids),
@@ -129,18 +130,20 @@ def _revoke(
     )
 
 
-def _cancel_asked_with(tx: Transaction, credential_ids: Container[str]) -> None:
-    """What those credentials asked for and has not started, and their flows, which would start more."""
-    runs, executions = tables.runs, tables.executions
-    asked = EXECUTIONS.join(runs, runs.c.id == executions.c.run_id).add_columns(runs.c.credential_id)
-    is_flow = executions.c.tool_id.startswith("flow.")
-    found = tx.all(asked.where(UNFINISHED_ONLY, executions.c.status.in_(UNSTARTED) | is_flow))
-    theirs = [each for each in found if each.credential_id in credential_ids]
+def _cancel_asked_with(tx: Transaction, ended: Sequence[Record]) -> None:
+    ids, holders = {row.id for row in ended}, {row.person_id for row in ended if row.kind == Kind.TOKEN}
+    theirs = [
+        each
+        for each in recheck.still_to_start(tx)
+        # Release 0.1.0 did not record the credential, so it may have been any of the person's tokens.
+        if each.credential_id in ids
+        or (not (each.credential_id or each.parent_id) and each.requester in holders)
+    ]
     recheck.cancel(tx, theirs, "the credential that asked for it was revoked")
 
 
-def _keeper(tx: Transaction, principal: Principal, keep: list[str], holder_id: str | None) -> Spares:
-    is_admin = principal.holds(PersonRole.ADMIN)
+def _keeper(tx: Transaction, principal: Principal, ending: Ending, holder_id: str | None) -> Spares:
+    is_admin, keep = principal.holds(PersonRole.ADMIN), ending.keep
     by_id = select(tables.origins.c.id).where(tables.origins.c.id.in_([name_key(each) for each in keep]))
     ids = {row.id for row in tx.all(by_id)}
     names = {each for each in keep if each != EVERYONE and name_key(each) not in ids}
@@ -149,7 +152,13 @@ def _keeper(tx: Transaction, principal: Principal, keep: list[str], holder_id: s
     ids |= {find_person(tx, name).id for name in names}
     # What someone made for others while they were an admin was kept by another admin's choice.
     keeps_others = EVERYONE in keep or not is_admin
-    return lambda row: row.id in ids or row.person_id in ids or (keeps_others and row.person_id != holder_id)
+
+    def is_kept(row: Record) -> bool:
+        if is_admin and ending.keep_until and moment(row.created_at) > ending.keep_until:
+            return False
+        return row.id in ids or row.person_id in ids or (keeps_others and row.person_id != holder_id)
+
+    return is_kept
 
 
 def _once(rows: Sequence[Record]) -> list[Record]:

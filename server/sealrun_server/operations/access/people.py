@@ -1,6 +1,7 @@
 """People and their roles."""
 
 from collections import defaultdict
+from datetime import datetime
 
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, select, true
@@ -17,7 +18,7 @@ from sealrun_server.operations.access.endings import (
     revoke_made_for_others,
     sign_out,
 )
-from sealrun_server.operations.base import Input, Name, operation
+from sealrun_server.operations.base import Input, Name, moment, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.tables import group_members, groups, people
@@ -30,6 +31,7 @@ class Person(BaseModel):
     roles: list[PersonRole]
     groups: list[str]
     disabled: bool
+    disabled_at: datetime | None = None
     made_suspended: bool = Field(
         description="What they made for others is suspended, as single sign-on no longer confirms them as an admin"
     )
@@ -107,6 +109,11 @@ def _people(tx: Transaction, which: ColumnElement[bool]) -> list[Person]:
     for row in tx.all(memberships.where(which).order_by(groups.c.name_key)):
         member_of[row.id].append(row.name)
     return [
-        Person.model_validate(row._asdict() | {"groups": member_of[row.id]})
+        Person.model_validate(row._asdict() | {"groups": member_of[row.id], "disabled_at": _disabled_at(row)})
         for row in tx.all(select(people).where(which).order_by(people.c.name_key))
     ]
+
+
+def _disabled_at(person: Record) -> datetime | None:
+    """Disabling someone also revokes what they made for others."""
+    return moment(person.made_revoked_at) if person.disabled and person.made_revoked_at else None

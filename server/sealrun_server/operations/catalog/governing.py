@@ -16,7 +16,7 @@ from sealrun_server.catalog.rotation import valid_publication
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.catalog.tools import ToolSummary, may_open_to_ai, summary_of
-from sealrun_server.operations.changes import Change, ChangedMeanwhile
+from sealrun_server.operations.changes import Change, ChangedMeanwhile, replaced
 from sealrun_server.runs.confirmers import APPROVERS, OWNER, describe_confirmer
 from sealrun_server.runs.policy import Policy, tightens
 from sealrun_server.runs.recheck import of_tools, stop_disallowed
@@ -50,6 +50,7 @@ class Confirmation(Change):
     by: Name | None = Field(
         description="'owner', 'approvers' or a group's name. Null follows the risk's default"
     )
+    groups: list[str] | None = Field(None, description="The ids of the groups that you chose among")
 
 
 class Ownership(Input):
@@ -134,7 +135,10 @@ def set_confirmer(tx: Transaction, principal: Principal, tool_id: str, choice: C
     _check_seen(tx, tool, choice)
     confirmer = name_key(choice.by) if choice.by else None
     if confirmer and confirmer not in (OWNER, APPROVERS):
-        confirmer = find_group(tx, confirmer).id
+        group = find_group(tx, confirmer)
+        if choice.groups is not None and group.id not in choice.groups:
+            raise replaced(f"the group {group.name}")
+        confirmer = group.id
     return _govern(tx, principal, tool, "tool.confirmer", confirmer=confirmer)
 
 

@@ -173,10 +173,11 @@ def recover_keys(tx: Transaction, principal: Principal, recover: Recover) -> Rec
         raise Invalid("Give `document` and `dispatch_key` together, and without `new_root`.")
     change = rotation.adopt_recovery(tx, recovery, envelope, new_keys)
     before, after = recovery.chain[-1].document, change.trust.document
+    trusted = dict.fromkeys((*before.keys, *recovery.newest.document.keys))
     recovered = Recovered(
         version=after.version,
         added={key_id(key.public): key.role for key in after.keys if key not in before.keys},
-        removed={key_id(key.public): key.role for key in before.keys if key not in after.keys},
+        removed={key_id(key.public): key.role for key in trusted if key not in after.keys},
         publish_again=change.publish_again,
         has_publisher=bool(after.keys_for(KeyRole.PUBLISHER)),
     )

@@ -73,7 +73,8 @@ class Governance:
     policy: Policy | None
     confirmer: str | None
     confirmed_by: str
-    groups: list[str]
+    # By id.
+    groups: dict[str, str]
     may_open_to_ai: bool
     may_open_latest_to_ai: bool
     keys_are_offline: bool
@@ -129,7 +130,7 @@ def governance(tx: Transaction, principal: Principal, tool_id: str) -> Governanc
         policy=_own_policy(tool),
         confirmer=names.get(tool.confirmer, tool.confirmer),
         confirmed_by=describe_confirmer(tx, tool, summary.risk),
-        groups=list(names.values()),
+        groups=names,
         may_open_to_ai=bool(tool.published) and may_open_to_ai(tx, principal, tool),
         may_open_latest_to_ai=may_offer(principal, latest),
         keys_are_offline=tx.home.held_key(KeyRole.PUBLISHER, current_trust(tx)) is None,

@@ -280,7 +280,9 @@ class _Carrying:
             self._tell(table, rule, old, "removed")
         elif changed:
             self.tx.execute(update(table).where(*this).values(changed))
-            if told := [_words(name, value) for name, value in changed.items() if name not in _UNTOLD]:
+            if told := [
+                _words(name, value, self.names) for name, value in changed.items() if name not in _UNTOLD
+            ]:
                 self._tell(table, rule, old, "; ".join(told))
 
     def _was_known(self, rule: Rule, key: tuple[Any, ...], row: Row) -> bool:
@@ -343,8 +345,7 @@ def _key(table: Table, row: Row) -> tuple[Any, ...]:
     return tuple(row[column.name] for column in table.primary_key)
 
 
-def _words(column: str, value: Any) -> str:
-    shown = (
-        ", ".join(value) if isinstance(value, list) else "default" if value is None else str(value).lower()
-    )
+def _words(column: str, value: Any, names: Mapping[str, str]) -> str:
+    text = ", ".join(value) if isinstance(value, list) else "default" if value is None else str(value).lower()
+    shown = names.get(text, text)
     return _WORDS.get(column) or f"{column.replace('_', ' ')}: {shown}"

@@ -21,7 +21,18 @@ AskAlways = Annotated[bool | None, typer.Option("--ask-always/--no-ask-always", 
 MayPropose = Annotated[
     bool | None, typer.Option("--may-propose/--no-may-propose", help="Let it submit tools for review.")
 ]
-_COLUMNS = ("name", "owner", "scope", "asks_always", "may_propose", "policies", "expires_at", "revoked")
+_COLUMNS = (
+    "name",
+    "owner",
+    "scope",
+    "asks_always",
+    "may_propose",
+    "policies",
+    "expires_at",
+    "made_by",
+    "suspended",
+    "revoked",
+)
 
 
 @command(commands)

@@ -47,6 +47,7 @@ def install(
     show(
         installed,
         f"Built-in tools: {', '.join(f'{count} {state}' for state, count in counts.items())}.",
+        "Those whose key was withdrawn are enabled again, even any that you had disabled." if again else None,
         OPEN_TO_AI if counts["installed"] else None,
         "Review upgrades in the console, or with `sealrun tool diff ID`, then publish them."
         if counts["upgrade waiting"]

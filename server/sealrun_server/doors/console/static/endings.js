@@ -55,7 +55,10 @@ export async function choose(method, path, body, question) {
     const others = boxes.filter(({ value }) => value !== subject);
     const keepsOthers = others.length > 1 && others.every(({ checked }) => checked);
     const kept = boxes.filter(({ checked, value }) => checked && !(keepsOthers && value !== subject)).map(({ value }) => value);
-    return new URLSearchParams([...kept, ...(keepsOthers ? ["*"] : [])].map((key) => ["keep", key]));
+    const keep = [...kept, ...(keepsOthers ? ["*"] : [])].map((key) => ["keep", key]);
+    // One that is made while the dialog is open was never shown.
+    const newest = new Date(Math.max(...ended.map(({ created_at }) => Date.parse(created_at))));
+    return new URLSearchParams(keep.length ? [...keep, ["keep_until", newest.toISOString()]] : []);
   }
 
   // Keeping a credential keeps what it led to, so only the server can say what a choice leaves.
