@@ -195,17 +195,20 @@ def test_a_notification_is_kept_until_it_is_delivered_or_pointless(database_sett
     urls = [f"json://{hook.address}/s3cret-token?rto=600" for hook in (slow, dead, well)]
     with running_installation(tmp_path, notify_urls=urls, **database_settings()) as site:
         tool, device = site.publish(risk="low", approval="confirm"), enrolled_device(site)
+        servers = [site.server, *([site.add_replica()] if site._settings.get("database_url") else [])]
         run_id = site.submit(tool, device, wait_for_device_seconds=600)["run_id"]
 
         def kept():
             return len(site.sql("SELECT destination FROM undelivered"))
 
         wait_until(lambda: slow.received and dead.received and kept() == 2, site.server.describe)
-        site.server.kill()
+        for server in servers:
+            server.kill()
         slow.answering.set()
         restart(site, well, dead, slow)
         wait_until(lambda: kept() == 1, site.server.describe)
-        assert (slow.received, len(well.received)) == (well.received * 2, 1)
+        told = [[run_id in each["message"] for each in hook.received] for hook in (slow, well)]
+        assert told == [[True, True], [True]]
 
         site.api.post("runs", run_id, "cancel")
 
