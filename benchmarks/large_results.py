@@ -18,11 +18,15 @@ async def large_run(bench: Bench) -> AsyncIterator[tuple[Api, str, int]]:
     """The member, the run's id and its number of devices."""
     site, count = bench.site, QUICK_DEVICES if bench.quick else DEVICES
     invite = site.api.post("invites", uses=count, tags=["large"])["invite"]
-    member, devices = site.add_person(), [SimulatedDevice(site.url, f"large-{n:03}") for n in range(count)]
+    member, devices = (
+        site.add_person("operator"),
+        [SimulatedDevice(site.url, f"large-{n:03}") for n in range(count)],
+    )
+    site.api.post("groups", name="large", members=[member.name], scope={"all_devices": True})
     for device in devices:
         device.enrol(invite)
         await device.connect()
-    request = {"tool": site.publish(timeout=600), "tags": ["large"]}
+    request = {"tool": site.publish(timeout=300), "tags": ["large"]}
     run_id = member.request("POST", "fleet-runs", query={"wait_seconds": 0}, body=request)["run_id"]
     for number, device in enumerate(devices):
         order = await device.next_order()

@@ -21,6 +21,9 @@ _GROWTH_MIB, _CLI_MIB = 150, 100
 async def measure(bench: Bench) -> AsyncIterator[Row]:
     site = bench.site
     async with large_run(bench) as (_, run_id, count):
+        # What it freed after taking the results in would hide any growth.
+        site.server.stop()
+        site.start()
         before = resident_mib(site.server.popen.pid)
         yield Row("Server before the exports", memory_mib=before)
         for file_format in ("json", "csv"):

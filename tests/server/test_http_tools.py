@@ -1,7 +1,9 @@
 """HTTP tools, against a real API on loopback."""
 
 import json
+import os
 import threading
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
@@ -14,6 +16,7 @@ from ruamel.yaml import YAML
 from sealrun_server.catalog.definition import parse_definition
 from sealrun_server.catalog.file_schema import tool_file_schema
 from sealrun_server.catalog.folder import read_folder, template
+from sealrun_server.connectors.filling import filled
 from sealrun_server.connectors.http_building import build
 from sealrun_shared.errors import Invalid, SealrunError
 from tests.support.flows import flow_definition, publish_flow
@@ -33,6 +36,18 @@ def api():
 def built(value, **fields):
     tool = {"kind": "http", "suffix": "a", "connector": "c", "path": "/", "parameters": [{"name": "v"}]}
     return build(parse_definition(tool | fields), "https://api.example/v1/", {"v": value})
+
+
+async def test_a_template_that_goes_through_a_list_is_filled_in_a_helper_process():
+    body = {"ids": "{{input.v[?n > 1].n}}"}
+    tool = {"kind": "http", "suffix": "a", "connector": "c", "path": "/a", "method": "POST", "body": body}
+    values = {"v": [{"n": 1}, {"n": 2}]}
+    revision = parse_definition(tool | {"parameters": [{"name": "v", "type": "array"}]})
+    request = await filled(
+        partial(build, revision, "https://api.example/", values), body, values, revision.id
+    )
+    assert (request.url, request.content) == ("https://api.example/a", b'{"ids":[2]}')
+    assert await filled(os.getpid, body, values, revision.id) != os.getpid()
 
 
 @given(st.text() | st.text("./\\%2eEfF?#@;& \n"))

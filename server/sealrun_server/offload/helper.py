@@ -5,6 +5,7 @@ A thread could not be stopped, and would hold the server's GIL meanwhile.
 
 import os
 import pickle
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -23,6 +24,8 @@ def main() -> NoReturn:
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     if sys.platform != "win32":
         os.nice(_NICENESS)
+    # A service manager signals every process at once, which would fail a step that should resume.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     thread = ThreadPoolExecutor(1)
     while True:
         try:

@@ -20,6 +20,7 @@ from sealrun_server.runs.records import run_or_none
 from sealrun_server.store.database import Database
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Invalid, NotFound
+from sealrun_shared.text import visible
 
 _RESULT_SECONDS, _RUN_SECONDS = 2, 40
 _REASONS_GIVEN = 6
@@ -52,7 +53,7 @@ class Results:
         by_reason = defaultdict(list)
         for row in rows:
             if (verdict := self.verdicts.get(row.id)) and verdict.doubt and not verdict.passes:
-                by_reason[verdict.doubt[:_REASON_CHARACTERS]].append(row.device)
+                by_reason[visible(verdict.doubt)[:_REASON_CHARACTERS]].append(row.device)
         found = sorted(by_reason.items(), key=lambda each: -len(each[1]))
         if rarer := found[_REASONS_GIVEN:]:
             found[_REASONS_GIVEN:] = [("other reasons", [name for _, names in rarer for name in names])]
