@@ -437,6 +437,20 @@ def test_trying_one_backup_after_another_loses_no_revocation(site):
     assert site.api.get("tools", tool)["enabled"] and site.api.get("connectors", "desk")
 
 
+def test_a_damaged_baseline_loses_no_revocation(own_site):
+    site, leaver = own_site, own_site.add_person()
+    back_up(site, "monday")
+    site.add_person()
+    back_up(site, "tuesday")
+    restore(site, "monday")
+    site.api.patch("people", leaver.name, disabled=True)
+    site.sql("UPDATE restore_baselines SET packed = :junk", junk=b"junk")
+
+    restore(site, "tuesday")
+
+    assert status_of(site, leaver.token) == 401
+
+
 def test_what_was_ended_under_one_backup_takes_its_descendants_in_a_later_one(site):
     robbed, former, leaver = (site.add_person("admin") for _ in range(3))
     site.api.post("connectors", name="desk", base_url="https://api.example")

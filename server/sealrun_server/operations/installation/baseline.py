@@ -1,8 +1,9 @@
 """What a restore began with, so that a later one can tell a decision made since from an old backup's value."""
 
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
-from zlib import compress, crc32, decompress
 
 import msgspec
 from sqlalchemy import Table, select
@@ -47,13 +48,18 @@ def record_baseline(tx: Transaction, of: Iterable[Table]) -> None:
             column.name: {key: _checksum(row[place]) for key, row in rows.items()}
             for place, column in enumerate(table.c)
         }
-    tx.upsert(tables.restore_baselines, [{"id": 1, "packed": compress(msgspec.msgpack.encode(baseline))}])
+    tx.upsert(
+        tables.restore_baselines, [{"id": 1, "packed": zlib.compress(msgspec.msgpack.encode(baseline))}]
+    )
 
 
 def baseline_among(rows: Iterable[Row], last_shared: int) -> Baseline:
     """It says nothing about a backup unless that descends from the one which was restored."""
-    found = (msgspec.msgpack.decode(decompress(row["packed"]), type=Baseline) for row in rows)
-    return next((each for each in found if each.audit_number <= last_shared), Baseline())
+    # Without one, every value counts as a decision, which can only carry over too much.
+    with suppress(zlib.error, msgspec.DecodeError, TypeError):
+        found = (msgspec.msgpack.decode(zlib.decompress(row["packed"]), type=Baseline) for row in rows)
+        return next((each for each in found if each.audit_number <= last_shared), Baseline())
+    return Baseline()
 
 
 def _key(table: Table, row: Row) -> str:
@@ -61,4 +67,4 @@ def _key(table: Table, row: Row) -> str:
 
 
 def _checksum(value: Any) -> int:
-    return crc32(msgspec.json.encode(value, order="deterministic"))
+    return zlib.crc32(msgspec.json.encode(value, order="deterministic"))

@@ -1,7 +1,6 @@
 """Finding and reading the data that a restore replaces, which may know of revocations that the backup does not."""
 
 import bisect
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -65,7 +64,7 @@ def find_newer_data(folder: Folder, home: Home, backup: Connection, tables: list
                     found.data.append(data)
                     if data.parted_at is None and len(data.rows) == len(tables):
                         return found
-        except (SQLAlchemyError, ValueError, zlib.error) as error:
+        except (SQLAlchemyError, ValueError) as error:
             cause = getattr(error, "orig", error)
             found.warnings.append(f"Nothing was carried over from {place}, which cannot be read: {cause}.")
     if all(data.parted_at is not None for data in found.data):
