@@ -52,7 +52,9 @@ def test_an_unfinished_answer_fails_and_is_not_asked_for_again(model, asker, api
     assert model.requests == before + 1
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_a_finished_answer_is_taken(model, api):
-    model.will_send(ANSWER)
+    step = model.will_send(ANSWER)
     assert ask(model, api, "step with fields") == json.loads(ANSWER)
+    assert ("temperature" in step.request) == (api == "openai")

@@ -71,7 +71,9 @@ async def complete(settings: Settings, prompt: str, temperature: float, fields: 
         for number, (name, about) in enumerate(fields.items())
     }
     form = create_model("Answer", **declared) if fields else None
-    answer = await _run(settings, prompt, form, {"temperature": temperature})
+    # Anthropic's API takes no temperature.
+    options: ModelSettings = {"temperature": temperature} if settings.assistant_api == "openai" else {}
+    answer = await _run(settings, prompt, form, options)
     return answer.model_dump(by_alias=True) if fields else answer
 
 

@@ -159,7 +159,7 @@ export function fieldMaker(flow) {
       model: () => [
         field("Prompt", step, "prompt", { rows: 4, variables }),
         field("Fields of the answer", step, "fields", { kind: "answer", rows: 2, hint: "One on each line, as name: what it holds. With none, the answer is text." }),
-        field("Temperature", step, "temperature", { kind: "json", placeholder: "0", hint: "From 0 to 2" }),
+        field("Temperature", step, "temperature", { kind: "json", placeholder: "0", hint: "From 0 to 2. Anthropic's models take none" }),
       ],
     };
     return [...own[kindOf(step)](), key];
