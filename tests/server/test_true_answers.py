@@ -6,7 +6,8 @@ from sealrun_server.catalog.builtins import read_library
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.tool import Guidance, Revision, encode_revision
 from tests.support.flows import publish_flow
-from tests.support.installation import call, definition, refusal, unique
+from tests.support.installation import Device, call, definition, refusal, unique
+from tests.support.releases import needs_history, unpack_release
 
 pytestmark = pytest.mark.posix
 
@@ -40,6 +41,22 @@ def test_a_probe_answers_anew_unless_it_has_a_request_id(site, device, tmp_path)
     assert run(site, mixed, device)["run_id"] == first[mixed]["run_id"]
     assert run(site, probe, device, request_id=request_id)["run_id"] == named["run_id"]
     assert on_fleet() != of_fleet
+
+
+@needs_history
+def test_an_agent_of_the_first_release_runs_a_probe(site, tmp_path):
+    old, state = Device(site, unique("old-")), tmp_path / "state"
+    old.environment.update(unpack_release("0.1.0", tmp_path)[1])
+    site.devices.append(old)
+    assert old.cli("enroll", site.api.post("invites")["invite"], "--name", old.name).returncode == 0
+    old.start()
+    assert site.api.get("devices", old.name)["trust"]["state"] == "unreported"
+    probe = site.publish(f"cat {state}", risk="low", probe=True, approval="auto")
+    for answer in ("refused", "open"):
+        state.write_text(answer)
+        assert run(site, probe, old)["output"] == answer
+    old.stop()
+    site.api.post("devices", old.name, "revoke")
 
 
 def test_a_builders_word_makes_no_probe_until_an_admin_accepts_it(site, device):
