@@ -1,5 +1,6 @@
 """A server whose clock is wrong for a while."""
 
+import asyncio
 import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -7,31 +8,53 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
+from sealrun_server.access import people
+from sealrun_server.access.credentials import issue_token
+from sealrun_server.access.redating import redate_credentials
+from sealrun_server.access.sso_accounts import CONFIRMATION_MS
 from sealrun_server.home import tls
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine
-from sealrun_server.store.clock import settled_now, take_reading
+from sealrun_server.store.clock import may_be_behind, settled_now, take_reading
 from sealrun_server.store.transaction import Transaction, now_ms
-from tests.support.installation import Installation
+from tests.support.installation import Installation, call, definition
+from tests.support.oauth import at_mcp
 from tests.support.processes import wait_until
+from tests.support.simulated_device import enrolled_device, linked_device
 
 HOUR, DAY = 3600, 86_400
 
 
 @pytest.fixture
-def site(tmp_path):
+def unmade(tmp_path, request):
     def set_ahead(seconds):
         (tmp_path / "next").write_text(str(seconds))
         (tmp_path / "next").replace(tmp_path / "ahead")
 
-    site = Installation(tmp_path)
+    on_both = "database_settings" in request.fixturenames
+    site = Installation(tmp_path, **request.getfixturevalue("database_settings")() if on_both else {})
     site.set_ahead = set_ahead
     set_ahead(0)
     shim = Path(__file__).parent / "clock_shim"
     site.environment.update(PYTHONPATH=str(shim), CLOCK_AHEAD_FILE=str(tmp_path / "ahead"))
-    site.initialise()
     yield site
     site.close()
+
+
+@pytest.fixture
+def site(unmade):
+    unmade.initialise()
+    return unmade
+
+
+def days_left(site, column, table, **which):
+    where = " AND ".join(f"{name} = :{name}" for name in which)
+    [(at,)] = site.sql(f"SELECT max({column}) FROM {table} WHERE {where or 'true'}", **which)
+    return round((at - now_ms()) / 1000 / DAY)
+
+
+def works(site, token):
+    return site.http(token).get("/api/v1/me").status_code == 200
 
 
 def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tmp_path):
@@ -68,8 +91,118 @@ def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tm
     assert site.api.get("runs", before["run_id"])["output"].strip() == "fresh"
 
 
+@pytest.mark.usefixtures("database_settings")
+async def test_what_was_made_while_the_clock_was_ahead_lasts_no_longer_than_was_asked(site):
+    site.start()
+    asking, auto = site.publish(risk="low"), site.publish(risk="low", approval="auto", timeout=60)
+    away, old = enrolled_device(site), site.api.post("tokens", name="old", expires_seconds=90 * DAY)
+    site.set_ahead(40 * DAY)
+    days = {"expires_seconds": 3 * DAY}
+    token, forged = (site.api.post("tokens", name=name, **days) for name in ("new", "forged"))
+    site.sql("UPDATE credentials SET expires_at = expires_at + 1 WHERE id = :id", id=forged["id"])
+    client, invite = site.add_client("bot", **days), site.api.post("invites", **days)
+    link = site.api.post("sign-in-links")["url"].partition("#")[2]
+    with site.http("none") as browser:
+        del browser.headers["Authorization"]
+        assert browser.post("/sign-in/link", json={"token": link}).is_success
+        guesses = [browser.post("/sign-in/password", json={"name": "x", "password": "y"}) for _ in range(6)]
+        assert (guesses[-1].status_code, browser.get("/account").status_code) == (429, 200)
+        device = await linked_device(site)
+        async with site.mcp(client) as mcp:
+            asked = await call(mcp, "run_tool", tool=asking, device=device.name)
+        site.api.post("approvals", asked["run_id"], "approve", always_seconds=600)
+        await device.answer((await device.next_order()).execution)
+        running, order = site.submit(auto, device)["run_id"], await device.next_order()
+        queued = site.submit(auto, away, wait_for_device_seconds=2 * DAY)["run_id"]
+        assert len(site.api.get("policy", "rules")) == 1
+
+        site.set_ahead(0)
+        site.server.kill()
+        site.start()
+        wait_until(lambda: site.api.get("policy", "rules") == [])
+        assert browser.get("/account").status_code != 200
+
+    assert days_left(site, "expires_at", "throttles", attempts=5) == 0
+    assert [days_left(site, "deadline", "executions", run_id=each) for each in (running, queued)] == [0, 2]
+    assert [days_left(site, "expires_at", "credentials", id=each["id"]) for each in (token, old)] == [3, 90]
+    assert days_left(site, "ends_by", "origins", id=token["id"]) == 3
+    assert (
+        days_left(site, "expires_at", "clients")
+        == days_left(site, "expires_at", "invites", id=invite["id"])
+        == 3
+    )
+    assert [works(site, each["token"]) for each in (token, old, forged)] == [True, True, False]
+    assert at_mcp(site, client).status_code == 200
+
+    # Its id is from the future, and must not hide a later call from its own repeat.
+    await device.connect()
+    await device.answer(order.execution)
+    assert (await asyncio.to_thread(site.finished, running))["status"] == "succeeded"
+    site.sql("UPDATE runs SET finished_at = finished_at - 120000 WHERE id = :id", id=running)
+    later = site.submit(auto, device)["run_id"]
+    assert running != later == site.submit(auto, device)["run_id"]
+    await device.close()
+
+
+def test_a_redated_token_takes_its_children_along_and_single_sign_on_is_asked_in_time(site):
+    home, now, ahead = Home(site.folder), now_ms(), now_ms() + 40 * DAY * 1000
+    with engine.opened(home.database_url) as connection:
+        early, tx = Transaction(connection, home, now=ahead), Transaction(connection, home, now=now)
+        admin = people.find_person(tx, "admin")
+        people.set_confirmed(early, admin, admin.roles, until=ahead + CONFIRMATION_MS)
+        parent, _ = issue_token(early, admin.id, "parent", expires_at=ahead + DAY * 1000)
+        child, _ = issue_token(tx, admin.id, "child", expires_at=ahead, made_by=parent)
+
+        redate_credentials(tx, now + 1000)
+
+        admin = people.find_person(tx, "admin")
+        assert (admin.confirmed_until, people.is_genuine(tx, admin)) == (now + CONFIRMATION_MS, True)
+    assert days_left(site, "expires_at", "credentials", id=child) == 1
+
+
+def test_a_clock_that_was_behind_shortens_nothing_and_a_crash_is_no_sighting(site):
+    site.start()
+    token, device = site.api.post("tokens", name="kept", expires_seconds=3 * DAY), site.add_device()
+    waiting = site.submit(site.publish(risk="low"), device)["run_id"]
+    deadline = site.sql("SELECT deadline FROM executions")
+    site.set_ahead(-400 * DAY)
+    wait_until(lambda: days_left(site, "reading", "clock") == -400)
+    site.set_ahead(0)
+    assert works(site, token["token"])
+    assert (site.status(waiting), site.sql("SELECT deadline FROM executions")) == (
+        "awaiting_approval",
+        deadline,
+    )
+
+    site.server.kill()
+    device.stop()
+    site.set_ahead(2 * DAY)
+    site.start()
+    seen = datetime.fromisoformat(site.api.get("devices", device.name)["last_seen"])
+    assert seen <= datetime.now(UTC)
+
+
+def test_an_offline_key_signs_after_its_own_publication_from_the_future(unmade, tmp_path):
+    site, key = unmade, tmp_path / "keys/publisher.key"
+    site.initialise(key.parent)
+    site.start()
+    tool, other = (site.api.post("tools", definition=definition())["id"] for _ in range(2))
+    site.set_ahead(40 * DAY)
+    site.json("tool", "publish", tool, "--key", key)
+    site.set_ahead(0)
+    [(stamp, publication)] = site.sql("SELECT stamp, publication FROM tools WHERE id = :id", id=tool)
+
+    site.json("tool", "publish", tool, "--key", key)
+
+    assert site.sql("SELECT stamp FROM tools WHERE id = :id", id=tool) == [(stamp + 1,)]
+    # The server's word is not enough, nor is another tool's publication.
+    borrowed = {"stamp": stamp, "signed": publication, "id": other}
+    site.sql("UPDATE tools SET stamp = :stamp, publication = :signed WHERE id = :id", **borrowed)
+    assert "Nothing was signed" in site.cli("tool", "publish", other, "--key", key).stderr
+
+
 def test_only_a_time_that_the_clock_stands_by_is_believed(site):
-    home, start = Home(site.folder), now_ms()
+    home, start, seen = Home(site.folder), now_ms(), 0
     # What the clock shows, and what is believed after that.
     story = [
         (0, 0),
@@ -83,12 +216,20 @@ def test_only_a_time_that_the_clock_stands_by_is_believed(site):
         # The server really was off for that long.
         (90 * DAY, 4 * HOUR),
         (90 * DAY + HOUR, 90 * DAY),
+        # It is behind for a moment.
+        (0, 0),
+        (90 * DAY + 2 * HOUR, 90 * DAY),
+        # It is set back for good.
+        (10 * DAY, 10 * DAY),
+        (10 * DAY + HOUR, 10 * DAY),
     ]
     with engine.opened(home.database_url) as connection:
         for shown, believed in story:
             tx = Transaction(connection, home, now=start + shown * 1000)
             take_reading(tx)
             assert settled_now(tx) == start + believed * 1000
+            assert may_be_behind(tx) == ((shown, believed) == (10 * DAY, 10 * DAY) or shown == 0 < seen)
+            seen = max(seen, shown)
 
 
 def test_a_certificate_issued_while_the_clock_was_ahead_is_valid_afterwards(tmp_path):

@@ -116,11 +116,17 @@ def issue_token(
         client_id=client_id,
         name=name,
         audience=audience.value,
-        proof=tx.home.vault.mac("credential", token_hash, person_id, client_id, expires_at),
+        proof=credential_proof(tx, token_hash, person_id, client_id, expires_at),
         created_at=tx.now,
         expires_at=expires_at,
     )
     return credential_id, token
+
+
+def credential_proof(
+    tx: Transaction, token_hash: str, person_id: str, client_id: str | None, expires_at: int | None
+) -> str:
+    return tx.home.vault.mac("credential", token_hash, person_id, client_id, expires_at)
 
 
 def token_digest(tx: Transaction, token: str) -> str:
@@ -161,9 +167,8 @@ def current_principal(tx: Transaction, person_id: str, client_id: str | None) ->
 
 
 def _holder(tx: Transaction, row: Record | None) -> Principal | None:
-    mac = tx.home.vault.mac
-    if row is None or row.proof != mac(
-        "credential", row.token_hash, row.person_id, row.client_id, row.expires_at
+    if row is None or row.proof != credential_proof(
+        tx, row.token_hash, row.person_id, row.client_id, row.expires_at
     ):
         return None
     if row.suspended:

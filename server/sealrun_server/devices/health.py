@@ -23,8 +23,14 @@ def is_outdated(device: Record) -> bool:
     return (version_key(device.facts["agent_version"]) or "") < _CURRENT
 
 
+def last_seen(device: Record, now: int) -> int | None:
+    """None if it has never connected."""
+    at = now if device.link else device.lost_at or device.link_changed_at
+    return min(int(at), now) if at else None
+
+
 def silent_seconds(device: Record, now: int) -> int:
-    return 0 if device.link else (now - int(device.link_changed_at or device.enrolled_at)) // 1000
+    return max(0, now - int(last_seen(device, now) or device.enrolled_at)) // 1000
 
 
 def warnings(device: Record, now: int, trust_version: int) -> list[str]:

@@ -3,29 +3,32 @@
 import math
 import time
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 
-from sealrun_server.access import sessions, throttle
+from sealrun_server.access import throttle
+from sealrun_server.access.redating import redate_credentials
 from sealrun_server.catalog.contents import outline
 from sealrun_server.runs import deadlines
 from sealrun_server.runs.records import UNFINISHED_ONLY, UPDATE_EXECUTION
+from sealrun_server.runs.rules import end_rules
 from sealrun_server.runs.status import Status
-from sealrun_server.store.clock import SETTLE_MS, take_reading
+from sealrun_server.store.clock import SETTLE_MS, may_be_behind, note_alive, take_reading
 from sealrun_server.store.database import Database
 from sealrun_server.store.tables import (
+    allow_rules,
     assistant_turns,
     client_changes,
     clients,
-    credentials,
     executions,
     runs,
     sso_accounts,
     throttles,
 )
-from sealrun_server.store.transaction import Record, Transaction, now_ms
+from sealrun_server.store.transaction import Record, Transaction, lowest_id, now_ms
 
 # Replicas' clocks may differ by this much without one undoing the other's work.
 _LEEWAY_MS = 120_000
+_ALIVE_SECONDS = 60
 _UNFINISHED = (
     select(
         *executions.c["id", "status", "digest", "deadline", "start_by"], *runs.c["wait_seconds", "rollout"]
@@ -39,20 +42,30 @@ _UNFINISHED = (
 class ClockWatch:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._highest, self._looked_at = 0, -math.inf
+        self._highest, self._looked_at, self._noted_at = 0, -math.inf, time.monotonic()
 
     async def follow_clock(self) -> None:
         """Acts at the start, every hour, and when the clock is set back."""
         now = now_ms()
         is_due = time.monotonic() - self._looked_at > SETTLE_MS / 1000
         if is_due or now < self._highest - _LEEWAY_MS:
-            await self._database.write(take_reading)
-            await self._database.write(pull_back)
+            await self._database.write(look_at_clock)
             self._highest, self._looked_at = now, time.monotonic()
+        elif time.monotonic() - self._noted_at > _ALIVE_SECONDS:
+            await self._database.write(note_alive)
+            self._noted_at = time.monotonic()
         self._highest = max(self._highest, now)
 
 
-def pull_back(tx: Transaction) -> None:
+def look_at_clock(tx: Transaction) -> None:
+    take_reading(tx)
+    note_alive(tx)
+    # To a clock that is behind, everything began in the future, and all would be over once it is put right.
+    if not may_be_behind(tx):
+        _pull_back(tx)
+
+
+def _pull_back(tx: Transaction) -> None:
     """Whatever began in the future counts as begun now, so that no wait lasts longer than it was meant to."""
     future = tx.now + _LEEWAY_MS
     for began in (clients.c.untrusted_read_at, client_changes.c.at):
@@ -64,8 +77,9 @@ def pull_back(tx: Transaction) -> None:
     turn_ms = tx.home.settings.assistant_seconds * 1000
     late_turns = update(assistant_turns).where(assistant_turns.c.deadline > future + turn_ms)
     tx.execute(late_turns.values(deadline=tx.now + turn_ms))
-    # A session's end is part of its proof, and signing in again costs little.
-    tx.execute(delete(credentials).where(sessions.BRIEF, credentials.c.created_at > future))
+    redate_credentials(tx, future)
+    # A rule does not record its length, and asking again costs little.
+    end_rules(tx, None, allow_rules.c.id >= lowest_id("rule", future))
     shortened = ((each, _fair_deadline(tx, each)) for each in tx.all(_UNFINISHED))
     tx.execute_many(
         UPDATE_EXECUTION,

@@ -172,7 +172,7 @@ def describe_devices(tx: Transaction, rows: Sequence[Record]) -> list[Device]:
             name=row.name,
             platform=row.platform,
             online=row.link is not None,
-            last_seen=moment(tx.now if row.link else row.link_changed_at) if row.link_changed_at else None,
+            last_seen=moment(seen) if (seen := health.last_seen(row, tx.now)) else None,
             revoked=row.revoked_at is not None,
             owner=owners.get(row.owner_id),
             tags=tags[row.id],

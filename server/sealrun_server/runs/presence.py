@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, bindparam, select, update
+from sqlalchemy import ColumnElement, bindparam, case, select, update
 
 from sealrun_server.catalog.contents import load_content
 from sealrun_server.catalog.trust_chain import later_than, served, trusts
 from sealrun_server.devices import identity, register
 from sealrun_server.devices.trust import greeting_columns, report_columns
 from sealrun_server.runs.status import Status
+from sealrun_server.store.clock import last_alive
 from sealrun_server.store.tables import devices, executions
 from sealrun_server.store.transaction import Transaction, new_id
 from sealrun_shared.errors import Untrusted
@@ -78,7 +79,7 @@ def record_arrivals(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Admitt
         if known[hello.device].link:
             # Another replica may hold the link that this one replaces.
             tx.wake("device", hello.device)
-        link = {"device": hello.device, "link": arrival.link, "link_changed_at": tx.now}
+        link = {"device": hello.device, "link": arrival.link, "link_changed_at": tx.now, "lost_at": None}
         sighting = identity.sighting_columns(tx, known[hello.device], hello)
         trust = greeting_columns(known[hello.device], hello.trust, newest)
         rows.append(link | sighting | trust | register.fact_columns(hello.facts))
@@ -112,9 +113,11 @@ def record_departures(tx: Transaction, departures: Sequence[tuple[str, str]]) ->
 
 
 def forget_links(tx: Transaction, *only: ColumnElement[bool]) -> None:
-    """The process that held them is gone."""
+    """The process that held them is gone. A rollout gives them time to return from now, however long ago that was."""
+    alive, began = last_alive(tx), devices.c.link_changed_at
+    lost_at = case((began.between(alive, tx.now), began), else_=alive)
     linked = update(devices).where(devices.c.link.is_not(None), *only)
-    tx.execute(linked.values(link=None, link_changed_at=tx.now))
+    tx.execute(linked.values(link=None, link_changed_at=tx.now, lost_at=lost_at))
 
 
 def contents_for(tx: Transaction, pulls: Sequence[tuple[str, str]]) -> list[bytes | None]:

@@ -55,7 +55,7 @@ def standing_approver(tx: Transaction, rule: Record) -> str | None:
     return None
 
 
-def end_rules(tx: Transaction, principal: Principal, which: ColumnElement[bool]) -> None:
+def end_rules(tx: Transaction, principal: Principal | None, which: ColumnElement[bool]) -> None:
     for rule in tx.all(select(allow_rules).where(which, allow_rules.c.expires_at > tx.now)):
         log.record(tx, principal, "rule.revoked", tool=rule.tool_id, run_id=rule.run_id, rule_id=rule.id)
     tx.execute(delete(allow_rules).where(which))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, or_, select
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.flows.pinning import why_blocked
@@ -16,7 +16,7 @@ from sealrun_server.runs.probes import only_probes
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import runs
-from sealrun_server.store.transaction import Record, Transaction
+from sealrun_server.store.transaction import Record, Transaction, lowest_id
 from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Conflict, Forbidden, Invalid, Offline
 from sealrun_shared.text import quoted, visible
@@ -27,11 +27,16 @@ REPEAT_WINDOW_MS = 60_000
 _BY_REQUEST_ID = select(runs).where(
     runs.c.requester == bindparam("requester"), runs.c.request_id == bindparam("request_id")
 )
-# Times and ids from while the clock was ahead would make that run the latest, and recent, for as long again.
+_MAY_BE_REPEATED = or_(
+    runs.c.finished_at.is_(None),
+    runs.c.status == Status.UNKNOWN,
+    runs.c.finished_at.between(bindparam("since"), bindparam("until")),
+)
+# An id from while the clock was ahead would make that run the latest, and hide all others, for as long again.
 _LATEST_ALIKE = (
-    select(runs)
+    select(runs, _MAY_BE_REPEATED.label("may_be_repeated"))
     .where(runs.c.fingerprint == bindparam("same"))
-    .where((func.coalesce(runs.c.finished_at, 0) < bindparam("future")) | (runs.c.status == Status.UNKNOWN))
+    .where((runs.c.id < bindparam("first_early")) | _MAY_BE_REPEATED)
     .order_by(runs.c.id.desc())
     .limit(1)
 )
@@ -151,10 +156,9 @@ def earlier_run(
             )
     else:
         # Clients send a call again when its answer is lost, and the model need not even know.
-        future = tx.now + REPEAT_WINDOW_MS
-        run = None if risk is Risk.READ_ONLY else tx.first(_LATEST_ALIKE, same=fingerprint, future=future)
-        if run and run.status != Status.UNKNOWN and tx.now - (run.finished_at or tx.now) >= REPEAT_WINDOW_MS:
-            run = None
-        if run and only_probes(tx, run):
+        since, until = tx.now - REPEAT_WINDOW_MS, tx.now + REPEAT_WINDOW_MS
+        window = {"since": since, "until": until, "first_early": lowest_id("run", until)}
+        run = None if risk is Risk.READ_ONLY else tx.first(_LATEST_ALIKE, same=fingerprint, **window)
+        if run and (not run.may_be_repeated or only_probes(tx, run)):
             run = None
     return Accepted(run.id, Status(run.status), repeated=True) if run else None

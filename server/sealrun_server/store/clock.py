@@ -3,7 +3,7 @@
 Whatever only refuses something, such as the end of a token, goes by `tx.now` instead.
 """
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from sealrun_server.store.tables import clock
 from sealrun_server.store.transaction import Transaction
@@ -23,9 +23,26 @@ def take_reading(tx: Transaction) -> None:
     """Keep what the clock shows, and believe the reading before if the clock has run on from there."""
     row = tx.first(_CLOCK)
     if row is None or tx.now < row.reading:
-        settled = min(row.settled, tx.now) if row else tx.now
+        settled = row.settled if row else tx.now
     elif tx.now - row.reading >= SETTLE_MS:
-        settled = row.reading
+        # A clock that has caught up with the believed time was behind, and its reading is worth nothing.
+        settled = row.reading if tx.now < row.settled else max(row.reading, row.settled)
     else:
         return
-    tx.upsert(clock, [{"id": 1, "reading": tx.now, "settled": settled}])
+    tx.upsert(clock, [{"id": 1, "reading": tx.now, "settled": settled, "alive_at": tx.now}])
+
+
+def may_be_behind(tx: Transaction) -> bool:
+    """Whether the clock shows less than was believed, and has not yet stood by that for an hour."""
+    row = tx.first(_CLOCK)
+    return row is not None and tx.now < row.settled
+
+
+def note_alive(tx: Transaction) -> None:
+    tx.execute(update(clock).values(alive_at=tx.now))
+
+
+def last_alive(tx: Transaction) -> int:
+    """When a server was last known to be running."""
+    row = tx.first(_CLOCK)
+    return min(row.alive_at, tx.now) if row else tx.now

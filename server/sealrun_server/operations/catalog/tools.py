@@ -98,6 +98,7 @@ class ToolDetail(ToolSummary):
     pins: dict[str, Any] | None = Field(description="What a flow's steps came to")
     advice: list[str] = Field(description="For a flow: why it asks, is closed to AI, or is blocked")
     next_stamp: int = Field(description="The stamp for a publication that is signed elsewhere")
+    publication: str | None = Field(description="The last one, as the JSON of a DSSE envelope")
 
 
 @operation(Permission.VIEW)
@@ -119,6 +120,9 @@ def show_tool(tx: Transaction, principal: Principal, tool_id: str, number: int |
         pins=msgspec.to_builtins(revision.body.pins) if isinstance(revision.body, Flow) else None,
         advice=flow_advice(tx, catalog.revision_content(tx, tool, number or summary.latest)),
         next_stamp=catalog.next_stamp(tx, tool),
+        publication=tool.publication.decode(errors="replace")
+        if sight.sees_all and tool.publication
+        else None,
     )
 
 

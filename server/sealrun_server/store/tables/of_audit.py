@@ -43,4 +43,5 @@ clock = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     required("reading", BigInteger),
     required("settled", BigInteger),
+    required("alive_at", BigInteger),
 )

@@ -37,6 +37,8 @@ devices = Table(
     Column("link", Id),
     # When that link began, or when the last one ended.
     Column("link_changed_at", BigInteger),
+    # Where the last link went down with its server: the last sign of life before that.
+    Column("lost_at", BigInteger),
     # The serial that it first reported, and its latest device agent processes, to notice a copy.
     Column("serial", Id, index=True),
     required("instances", Json, default=[]),

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from sealrun_server.doors.cli.catalog.tools import definition_text
 from sealrun_server.doors.cli.output import fields, say
 from sealrun_server.doors.cli.values import is_folder
 from sealrun_server.home.key_files import read_key
-from sealrun_shared import limits
-from sealrun_shared.envelope import seal
-from sealrun_shared.errors import Conflict, Invalid
+from sealrun_shared import limits, messages
+from sealrun_shared.envelope import Envelope, seal, unseal
+from sealrun_shared.errors import Conflict, Invalid, Untrusted
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.tool import Flow, Pins, digest_of, encode_revision
 from sealrun_shared.trust import Publication
@@ -97,15 +98,34 @@ def publish_signed(
         say(f"Signing revision {tool['latest']}:\n\n{definition_text(to_definition(revision))}\n", err=True)
         if asks and sys.stdin.isatty():
             typer.confirm("Sign this?", abort=True, err=True)
-    now = time.time_ns() // 1_000_000
-    if tool["next_stamp"] > now + _CLOCK_LEEWAY_MS:
-        raise Conflict(
-            "The server's clock is ahead of this machine's, so nothing was signed. Set both right."
-        )
-    statement = Publication(revision.id, digest_of(encode_revision(revision)), max(now, tool["next_stamp"]))
+    stamp = _stamp_for(revision.id, tool, key)
+    statement = Publication(revision.id, digest_of(encode_revision(revision)), stamp)
     publication = msgspec.to_builtins(seal(statement, key))
     # The question may have waited long, and publishing would undo a disabling.
     shown = {"revision": expected or tool["latest"], "seen": seen or {"enabled": tool["enabled"]}}
     return api().post(
         "tools", tool_id, "publish", **shown, notes=notes, publication=publication, accept=accept
     )
+
+
+def _stamp_for(tool_id: str, tool: dict[str, Any], key: SigningKey) -> int:
+    """One in the future is taken only just after this key's own, or on a person's word."""
+    now, wanted = time.time_ns() // 1_000_000, int(tool["next_stamp"])
+    if wanted <= now + _CLOCK_LEEWAY_MS:
+        return max(now, wanted)
+    with suppress(Invalid, Untrusted):
+        envelope = messages.decode((tool["publication"] or "").encode(), Envelope)
+        last, _ = unseal(envelope, Publication, [key.public])
+        if (last.tool, last.stamp + 1) == (tool_id, wanted):
+            return wanted
+    problem = (
+        f"The server asks for a date {(wanted - now) / 86_400_000:,.2f} days ahead. Either its clock is ahead "
+        f"of this machine's, or another key published {tool_id} while a clock was ahead."
+    )
+    if not sys.stdin.isatty():
+        raise Conflict(
+            f"{problem} Nothing was signed. Set both clocks right. If they are, run this at a terminal."
+        )
+    risk = "Until that date, someone who controls the server could put this revision back over a later one."
+    typer.confirm(f"{problem} {risk} Sign all the same?", abort=True, err=True)
+    return wanted

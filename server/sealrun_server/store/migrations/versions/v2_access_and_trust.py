@@ -236,9 +236,11 @@ def _add_clock() -> None:
         sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
         sa.Column("reading", sa.BigInteger, nullable=False),
         sa.Column("settled", sa.BigInteger, nullable=False),
+        sa.Column("alive_at", sa.BigInteger, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_clock"),
     )
-    op.execute("INSERT INTO clock SELECT 1, at, at FROM audit_entries ORDER BY number DESC LIMIT 1")
+    op.execute("INSERT INTO clock SELECT 1, at, at, at FROM audit_entries ORDER BY number DESC LIMIT 1")
+    op.add_column("devices", sa.Column("lost_at", sa.BigInteger))
 
 
 def _add_health_and_delivery() -> None:
