@@ -11,7 +11,7 @@ from sealrun_server.catalog.definition import parse_definition
 from sealrun_server.catalog.folder import read_folder
 from sealrun_server.catalog.review.examine import examine
 from sealrun_server.catalog.review.programs import UNIX, WINDOWS
-from sealrun_shared.tool import Parameter, Risk, Script, Shell, ValueType
+from sealrun_shared.tool import Parameter, Platform, Risk, Script, Shell, ValueType
 from tests.catalog.test_review import review, tool
 from tests.support import needs
 
@@ -245,6 +245,14 @@ UNKNOWN = {
     set -e; f() { t=$(mktemp -d); ls > "$t/a"; }; f || : → > "$t/a"
     : $((1 / 0)); set -e⏎t=$(mktemp -d)⏎ls > "$t/a" → > "$t/a"
     (set -e); t=$(mktemp -d); ls > "$t/a" → > "$t/a"
+    t=$(! mktemp -d) || exit; ls > "$t/a" → > "$t/a"
+    t=$(mktemp -d &) || exit; ls > "$t/a" → > "$t/a"
+    t=$(mktemp -d) || exit 99999999999999999999; ls > "$t/a" → > "$t/a"
+    f() { :; }; trap f DEBUG⏎f() { set +e; }⏎set -e⏎t=$(mktemp -d); ls > "$t/a" → > "$t/a"
+    f() { :; }; g() { f; }; g⏎f() { $a frob; }; g⏎a=echo → frob
+    if :; then json_array() { $a frob; }; fi; json_array⏎a=echo → frob
+    if :; then json_object() { "$1"; }; json_object ls; fi; json_object frob → "$1"
+    log() { $a frob; }; b=log; $b show⏎a=echo → frob
     local a=echo; $a frob → frob
     declare -g a=echo; $a frob → frob
     declare a=echo </none; $a frob → frob
@@ -365,6 +373,21 @@ UNKNOWN = {
     dcdiag /c
     Get-ADUser -Filter * | Where-Object -Filter { frob } → frob
     function Get-ADGroup($Filter) { 1 | ? $Filter }; Get-ADGroup -Filter { frob } → frob
+    1 | Get-CimInstance Win32_Fan -Filter { frob } → frob
+    1 | Get-ADUser -Filter { frob } → frob
+    $a = New-Object -ArgumentList hashtable -TypeName IO.FileInfo; $a.Attributes = 0 → $a.Attributes
+    $a = New-Object -ArgumentList Schedule.Service -TypeName adsi; $a.Add('b') → .Add()
+    $a = New-Object hashtable -TypeName IO.FileInfo; $a.Attributes = 0 → $a.Attributes
+    function Set-Alias { Clear-Frob }; Get-InstalledModule; function Clear-Frob { 1 } → replaces Set-Alias
+    function Microsoft.PowerShell.Utility\Out-String { 1 }; 1 | Format-Table → a function that replaces
+    function whoami { Get-Item a }; (whoami).Replace('b', 'c') → .Replace()
+    function f { 1 }; function g { f }; g; function f { Clear-Frob }; g; function Clear-Frob { 1 } → Clear-Frob
+    if (1) { function Get-VMa { Clear-Frob } }; Get-VMa; function Clear-Frob { 1 } → Clear-Frob
+    [A]::B(); function Clear-Frob { 1 }; class A { static B() { Clear-Frob } } → Clear-Frob
+    [A]::new(); function Clear-Frob { 1 }; class A { $b = (Clear-Frob) } → Clear-Frob
+    1 / 0; function Clear-Frob { 1 }; trap { Clear-Frob } → Clear-Frob
+    begin { function Clear-Frob { 1 } } dynamicparam { Clear-Frob } → Clear-Frob
+    begin { throw; function Clear-Frob { 1 } } clean { Clear-Frob } → Clear-Frob
     dcdiag /test:CutoffServers
     wmic product get name
     cmd /c wmic path Win32_Product get name → Win32_Product
@@ -456,6 +479,7 @@ ASSUMED = {
     $b = (Get-Command a.ps1).$text; 1 | Where-Object $b → another script's code
     Measure-Command (Get-Content $text) → another script's code
     [wmi]$text → class is not named
+    Get-CimInstance Win32_Fan | Get-CimAssociatedInstance -ResultClassName $text → class is not named
     Test-Path "\\a\$text" → another computer
     $p = @{ Path = 'a' }; $p.Force = $true; Get-Item @p | ? Length -gt (Get-Random) | select Name, @{ e = { 1 } }
     """,
@@ -468,6 +492,14 @@ def test_what_cannot_be_proved_needs_trust(shell):
     for (source, _, reason), found in zip(cases, reviews(shell, [case[0] for case in cases]), strict=True):
         assert found.concerns == [], source
         assert reason in (found.needs_trust or "") and bool(reason) == bool(found.needs_trust), source
+
+
+@needs.pwsh
+@pytest.mark.parametrize("arguments", ["'-', '/etc/hosts'", r"'/etc/hosts', '\'"])
+def test_a_file_on_unix_can_be_replaced_with_arguments_that_look_like_a_texts(arguments):
+    revision = tool(PWSH, f"(Get-Item a).Replace({arguments})")
+    [found] = examine([replace(revision, body=replace(revision.script, platform=Platform.LINUX))])
+    assert "called on a text" in found.needs_trust
 
 
 @needs.pwsh

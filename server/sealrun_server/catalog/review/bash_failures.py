@@ -42,14 +42,22 @@ def _mark(command: Command) -> None:
     if not command.words and not command.redirects:
         parts = [part for each in command.assignments for item in each.items for part in item.parts]
         match [part for part in parts if not isinstance(part, Text)]:
-            case [Substitution() as output]:
+            case [Substitution() as output] if _has_its_commands_status(output.body):
                 output.is_checked = True
+
+
+def _has_its_commands_status(body: Statement) -> bool:
+    """Not after ! or before &, where a failure is a success."""
+    match body:
+        case Group([Group([Command() | Group(is_pipeline=True)], certain=True)]):
+            return True
+    return False
 
 
 def _exits(rescue: Group) -> bool:
     """Whether it is `exit`, after nothing but fixed messages."""
     commands = _in_order(Group(rescue.statements))
-    if not commands or commands[-1].redirects or not re.fullmatch(r"exit( \d+)?", _text(commands[-1])):
+    if not commands or commands[-1].redirects or not re.fullmatch(r"exit( \d{1,3})?", _text(commands[-1])):
         return False
     return all(
         re.match("(echo|printf) ", _text(each))

@@ -169,14 +169,8 @@ class _Reader:
             case Command():
                 if not bash_outputs.asks_scutil([statement]):
                     self._command(statement)
-            case Function(name):
-                if _SHELLS_OWN.fullmatch(name) or (name in UNIX and name not in _EVERYDAY_NAMES):
-                    self.found.doubt(f"a function that replaces {name}", statement.line)
-                if self.words.line_may_be_cut and self.defined.is_outermost:
-                    self.found.assume("an error could keep a function from being defined", statement.line)
-                self.defined.add(f"{name}()")
-                self.functions.add(name)
-                self.bodies.setdefault(name, []).append(statement)
+            case Function():
+                self._function(statement)
             case Group(statements, is_pipeline=True):
                 asks_scutil = bash_outputs.asks_scutil(statements[:2])
                 if isinstance(statements[1], Command) and bash_outputs.prints_nothing(statements[0]):
@@ -195,6 +189,23 @@ class _Reader:
                 with self.defined.branch():
                     for each in statements:
                         self._walk(each)
+
+    def _function(self, function: Function) -> None:
+        name = function.name
+        if _SHELLS_OWN.fullmatch(name) or (name in UNIX and name not in _EVERYDAY_NAMES):
+            self.found.doubt(f"a function that replaces {name}", function.line)
+        if self.words.line_may_be_cut and self.defined.is_outermost:
+            self.found.assume("an error could keep a function from being defined", function.line)
+        was_entered = name in self.functions and name not in self.bodies
+        passes_for_known = name in (*_EVERYDAY_NAMES, *_JSON_FUNCTIONS)
+        self.defined.add(f"{name}()")
+        self.functions.add(name)
+        self.bodies.setdefault(name, []).append(function)
+        if passes_for_known:
+            self._forget_arguments(name)
+        # Its first call may be one that has been read already, or that is taken for another command's.
+        if was_entered or passes_for_known:
+            self._enter(name)
 
     def _enter(self, name: str) -> None:
         """A body is read at its first call, when the least is defined that it can rely on."""

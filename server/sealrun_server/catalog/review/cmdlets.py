@@ -69,7 +69,7 @@ _WINDOWS_ALIASES = _pairs(
     """
 )
 _OLD_ALIASES = _pairs("Get-WmiObject=gwmi Invoke-WebRequest=curl=wget Set-Content=sc")
-_OTHER_ALIASES = POWERSHELL_NAMES["other-aliases"]
+_OTHER_NAMES = POWERSHELL_NAMES["other-aliases"] | POWERSHELL_NAMES["other-commands"]
 
 
 @dataclass
@@ -90,8 +90,9 @@ def resolve_alias(name: str, script: Script) -> str:
 
 
 def is_taken(name: str, script: Script) -> bool:
-    """Whether a function of this name would replace a known command, or lose to an alias."""
-    return name in _PARAMETERS or name in _OTHER_ALIASES or resolve_alias(name, script) != name
+    """Whether a function of this name would replace a command, also one named by its path, or lose to an alias."""
+    is_path = "\\" in name or "/" in name
+    return is_path or name in _PARAMETERS or name in _OTHER_NAMES or resolve_alias(name, script) != name
 
 
 def parameters_of(name: str) -> list[str] | None:

@@ -15,10 +15,15 @@ _CHANGING_ONLY_ITSELF = {
 }
 
 
-def check(found: Findings, expressions: Expressions, call: Node, what: str) -> None:
+def check(found: Findings, expressions: Expressions, call: Node, what: str, *, windows: bool) -> None:
     owner, member, *arguments = call.children
     name, sort = (member.constant or "").lower(), expressions.sort(owner)
     if _reads(expressions, owner, name, arguments):
+        return
+    if name == "replace" and _names_no_file(arguments):
+        # Unix takes nearly any name for a file, and removes the old backup before it looks for the other.
+        if not windows and sort is not Sort.TEXT:
+            found.assume(f"{what} only reads if it is called on a text", call.line)
         return
     # A group's Remove takes a member's path, where a text's takes a number.
     takes_number = bool(arguments) and expressions.sort(arguments[0]) not in TEXTS
@@ -29,6 +34,11 @@ def check(found: Findings, expressions: Expressions, call: Node, what: str) -> N
         found.assume(f"{what} only reads if it is called on a text", call.line)
 
 
+def _names_no_file(arguments: list[Node]) -> bool:
+    first, second, *_ = (*(each.constant for each in arguments), None, None)
+    return bool(first is not None and re.fullmatch(r"\W?", first)) or second == "\\"
+
+
 def _reads(expressions: Expressions, owner: Node, name: str, arguments: list[Node]) -> bool:
     sort = expressions.sort(owner)
     first, second, *_ = (*(each.constant for each in arguments), None, None)
@@ -37,7 +47,7 @@ def _reads(expressions: Expressions, owner: Node, name: str, arguments: list[Nod
             return bool(arguments) and expressions.sort(arguments[0]) is Sort.BLOCK
         case "replace":
             # A file's Replace moves it onto a file that exists, and makes a backup. These can name neither.
-            return bool(first is not None and re.fullmatch(r"\W?", first)) or second in ("", ".", "/", "\\")
+            return first == "" or second in ("", ".", "/")
         case "write" | "writeline":
             return bool(re.fullmatch(r"(?i)\[(system\.)?console\]::(error|out)", owner.written))
         case "invoke":

@@ -39,11 +39,7 @@ class Passing:
             call for each in ([function] if is_function else _CALLING_BLOCKS) for call in self._calls[each]
         ]
         siblings = [each for each in (parameter.parent or owner).children if each.kind == "Parameter"]
-        # A call that the review takes for one of a known command could reach the function too.
-        is_known = cmdlets.parameters_of(function) is not None or any(
-            function.removeprefix("get-") in programs for programs in (UNIX, WINDOWS)
-        )
-        are_all = bool(is_function) and not is_known and not _collects(parameter)
+        are_all = bool(is_function) and not passes_for_known(function) and not _collects(parameter)
         others = {_variable_of(each) for each in siblings if not _is_switch(each)} - {name}
         switches = {_variable_of(each) for each in siblings if _is_switch(each)}
         values = []
@@ -77,6 +73,12 @@ class Passing:
             items = [item for each in lists for item in each or ()]
             self._items[name] = items if lists and None not in lists and ":" not in name else None
         return self._items[name]
+
+
+def passes_for_known(function: str) -> bool:
+    """Whether a call that the review takes for one of a known command could reach a function of this name."""
+    program = function.removeprefix("get-").removesuffix(".exe")
+    return cmdlets.parameters_of(function) is not None or program in UNIX or program in WINDOWS
 
 
 def item_of(node: Node) -> str:

@@ -10,7 +10,12 @@ from sealrun_server.catalog.review.bash_reader import read_code
 from sealrun_server.catalog.review.environment import is_harmless_variable
 from sealrun_server.catalog.review.findings import Effect, Findings, Word, is_scratch
 from sealrun_server.catalog.review.powershell_parser import Parsed, hidden_import, inert
-from sealrun_server.catalog.review.powershell_passing import VARIABLE_PARAMETER, Passing, item_of
+from sealrun_server.catalog.review.powershell_passing import (
+    VARIABLE_PARAMETER,
+    Passing,
+    item_of,
+    passes_for_known,
+)
 from sealrun_server.catalog.review.powershell_tree import Node, build_tree, without_scope
 from sealrun_server.catalog.review.powershell_values import NUMBER_TYPE, Expressions, Sort
 from sealrun_server.catalog.review.programs import UNIX, WINDOWS, read_call
@@ -66,12 +71,13 @@ class _Reader:
     ) -> None:
         self.found, self.script, self.nodes = found, script, nodes
         self.passing = Passing(nodes)
-        self.expressions = Expressions(given)
+        self.functions = {without_scope(node.detail) for node in nodes if node.kind == "FunctionDefinition"}
+        self.expressions = Expressions(given, self.functions)
+        self.entered: set[str] = set()
         self.defined = Definitions()
         self.bodies: dict[str, list[Node]] = {}
         self.own_types = {node.type_name for node in nodes if node.kind == "TypeDefinition"}
         self.elsewhere = _run_elsewhere(nodes)
-        self.functions = {without_scope(node.detail) for node in nodes if node.kind == "FunctionDefinition"}
         self.loops: list[Node] = []
         # These need the values of variables, and so wait until every assignment has been seen.
         self.checks: list[Callable[[], None]] = []
@@ -80,6 +86,11 @@ class _Reader:
         for node in self.nodes:
             if node.kind in _NAMING:
                 self._name(node)
+        # A class exists, and so can run, before the script's first statement.
+        for node in self.nodes:
+            if node.kind == "TypeDefinition":
+                for member in node.children:
+                    self._walk(member)
         self._blocks(self.nodes[0])
         while self.bodies:
             self._enter(next(iter(self.bodies)))
@@ -103,13 +114,16 @@ class _Reader:
     def _blocks(self, script: Node) -> None:
         """What the first block defines exists in the others, unless it may be left early."""
         named = [each for each in script.children if each.kind == "NamedBlock"]
+        # A clean block also runs after an error has ended the first.
+        has_clean = any(each.written.lower().startswith("clean") for each in named)
         for block in script.children:
-            is_first = block in named[:1] and (len(named) == 1 or _begins_whole(block))
+            is_first = block in named[:1] and (len(named) == 1 or (_begins_whole(block) and not has_clean))
             for node in block.children if is_first else [block]:
                 self._walk(node)
 
     def _enter(self, name: str) -> None:
         """A body is read at its first call, when the least is defined that it can rely on."""
+        self.entered.add(name)
         for function in self.bodies.pop(name, ()):
             with self.defined.function():
                 for child in function.children:
@@ -118,7 +132,7 @@ class _Reader:
     def _walk(self, node: Node) -> None:
         if node.kind == "FunctionDefinition":
             self._function(node)
-        elif node.kind == "ScriptBlockExpression" and self._is_query(node):
+        elif node.kind == "TypeDefinition" or (node.kind == "ScriptBlockExpression" and self._is_query(node)):
             return
         elif node.kind == "ScriptBlock":
             with self.defined.branch():
@@ -139,7 +153,8 @@ class _Reader:
         if not command or command.kind != "Command":
             return False
         name = (command.children[0].constant or "").lower()
-        if not _TAKES_QUERY.fullmatch(name) or name in self.functions:
+        # With input, PowerShell runs a block to get its parameter's value.
+        if not _TAKES_QUERY.fullmatch(name) or name in self.functions or _has_input(command):
             return False
         self.found.spend(len(command.children))
         return cmdlets.bind(command.children[1:], []).named.get("filter") is block
@@ -325,7 +340,10 @@ class _Reader:
         elif is_call and name not in dotnet.METHODS:
             if name in dotnet.CONTACTING_METHODS:
                 self._contact_later(what, arguments)
-            self.checks.append(lambda: powershell_methods.check(self.found, self.expressions, node, what))
+            windows = self.script.platform is Platform.WINDOWS
+            self.checks.append(
+                lambda: powershell_methods.check(self.found, self.expressions, node, what, windows=windows)
+            )
 
     def _assume_class(self, node: Node) -> None:
         """For a WMI object that is ordinarily reached from another."""
@@ -348,6 +366,9 @@ class _Reader:
         if not node.detail.lower().startswith("private:"):
             self.defined.add(f"{name}()")
         self.bodies.setdefault(name, []).append(node)
+        # Its first call may be one that has been read already, or that is not seen to be its own.
+        if name in self.entered or name.startswith("<method") or passes_for_known(name):
+            self._enter(name)
 
     def _command(self, node: Node) -> None:
         first, *elements = (each for each in node.children if not each.kind.endswith("Redirection"))
@@ -401,6 +422,8 @@ class _Reader:
         if cmdlets.may_repair_software(name, arguments, [*chain(*splats)], self.expressions):
             found.doubt(node.written, node.line, name)
             found.advice[node.line] = _ANY_CLASS
+        if name == "get-cimassociatedinstance":
+            self._assume_class(arguments.named.get("resultclassname") or node)
         self._check_blocks(node, name, arguments)
         hosts = arguments.given("cn", "uri", *("computername"[:length] for length in range(4, 13)))
         if name == "new-object" and "tcpclient" in node.written.lower():
@@ -417,10 +440,9 @@ class _Reader:
 
     def _check_blocks(self, node: Node, name: str, arguments: cmdlets.Arguments) -> None:
         """A command that is given input runs any block among its arguments, wherever that came from."""
-        has_input = node.parent and node.parent.kind == "Pipeline" and node.parent.children[0] is not node
         is_fed = any("inputobject".startswith(each) for each in arguments.named)
         is_note = name == "add-member" and "noteproperty" in node.written.lower()
-        if (has_input or is_fed or name in ("measure-command", "compare-object")) and not is_note:
+        if (_has_input(node) or is_fed or name in ("measure-command", "compare-object")) and not is_note:
             named = [
                 each for each in arguments.named if each != "inputobject" and not _COMPARISON.fullmatch(each)
             ]
@@ -477,6 +499,11 @@ def _begins_whole(block: Node) -> bool:
             return False
         pending += node.children if node.kind not in ("FunctionDefinition", "ScriptBlockExpression") else ()
     return block.written.lower().startswith("begin")
+
+
+def _has_input(command: Node) -> bool:
+    pipeline = command.parent
+    return bool(pipeline and pipeline.kind == "Pipeline" and pipeline.children[0] is not command)
 
 
 def _piped_into(command: Node) -> Iterator[Node]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 
 from sealrun_server.catalog.review.dotnet import COPYING_CAST, OWN_TYPE, TEXT_METHODS
@@ -46,8 +46,8 @@ TEXTS = (Sort.TEXT, Sort.LIKELY_TEXT)
 
 
 class Expressions:
-    def __init__(self, given: Mapping[str, Sequence[str]]) -> None:
-        self._given = given
+    def __init__(self, given: Mapping[str, Sequence[str]], functions: Collection[str]) -> None:
+        self._given, self._functions = given, functions
         self._values = Values()
         # Just the sort, for a value that the script does not spell out.
         self._assigned: defaultdict[str, list[Node | Sort]] = defaultdict(list)
@@ -193,7 +193,9 @@ class Expressions:
             case "Pipeline", [*_, last]:
                 return self.sort(last)
             case "Command", [command, *arguments]:
-                return _sort_of_output((command.constant or "").lower(), arguments)
+                name = (command.constant or "").lower()
+                is_own = name in self._functions or f"get-{name}" in self._functions
+                return Sort.OTHER if is_own else _sort_of_output(name, arguments)
         return Sort.OTHER
 
     def _sort_of_cast(self, type_name: str, value: Node) -> Sort:
@@ -233,15 +235,24 @@ def _sort_of_new(type_name: str, has_arguments: bool) -> Sort:
     return Sort.OWN if OWN_TYPE.fullmatch(type_name) else Sort.OTHER
 
 
+def _sort_of_new_object(arguments: list[Node], options: list[str]) -> Sort:
+    """Only where the type comes first: after another parameter, a type's name could be any argument."""
+    lead = options[0] if arguments and arguments[0].kind == "CommandParameter" else ""
+    rest = arguments[bool(lead) :]
+    naming = [each for each in options if "typename".startswith(each) or "comobject".startswith(each)]
+    if not rest or not rest[0].constant or naming != [lead] * bool(lead) or (lead and arguments[0].children):
+        return Sort.OTHER
+    if lead.startswith("c"):
+        return Sort.OWN if rest[0].constant.lower() == "schedule.service" else Sort.OTHER
+    has_arguments = len(rest) > 1 + 2 * options.count("property")
+    return _sort_of_new(plain_type(rest[0].constant), has_arguments)
+
+
 def _sort_of_output(command: str, arguments: list[Node]) -> Sort:
     options = [each.detail.lower() for each in arguments if each.kind == "CommandParameter"]
     first = next((each for each in arguments if each.kind != "CommandParameter"), None)
-    if command == "new-object" and first and (first.constant or "").lower() == "schedule.service":
-        return Sort.OWN
-    if command == "new-object" and first and first.constant and "comobject" not in options:
-        named = [each for each in options if each not in ("typename", "type")]
-        has_arguments = len(arguments) - len(options) > 1 + named.count("property")
-        return _sort_of_new(plain_type(first.constant), has_arguments)
+    if command == "new-object":
+        return _sort_of_new_object(arguments, options)
     # With a list of properties, it copies them to a new object.
     if command in ("select-object", "select") and options in ([], ["property"]) and first:
         return Sort.OWN if first.kind == "ArrayLiteral" else Sort.OTHER
