@@ -7,7 +7,7 @@ from sealrun_shared.errors import Invalid
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Script, Shell
 
-_LINE = re.compile(r"\ufeff?\s*#![ \t]*(?:\S*/)?(?:env[ \t]+(?:-S[ \t]*)?(?:\S*/)?)?(\S+)([^\n#]*)")
+_LINE = re.compile(r"\ufeff?\s*#!(?![!#])[ \t]*(?:\S*/)?(?:env[ \t]+(?:-S[ \t]*)?(?:\S*/)?)?(\S+)([^\n#]*)")
 _LONGEST_LINE = 512
 _SHELLS = {"sh": Shell.BASH, "bash": Shell.BASH, "dash": Shell.BASH, "zsh": Shell.ZSH, "pwsh": Shell.PWSH}
 # The review reads the line as a comment. So only options that leave each command's meaning alone are here.

@@ -81,6 +81,14 @@ async def test_tracing_shows_the_script_and_not_its_values(executor, shell):
     assert traced.endswith(b" echo traced")
 
 
+@UNIX_SHELLS
+async def test_the_first_line_turns_on_no_trace_of_a_secret(executor, shell):
+    source = f'#!/bin/{shell} -x\n[[ a == "$word" ]] || : "$word"; echo on'
+    secret = [Parameter("word", secret=True)]
+    outcome = await run(executor, source, {"word": "it's mine"}, shell=shell, parameters=secret)
+    assert (outcome.stdout, outcome.stderr) == (b"on", b"")
+
+
 async def test_the_largest_source_and_arguments_fit(executor):
     source = "# padding\n" * (limits.SOURCE_BYTES // 10 - 10) + 'echo "${#text} ${#items[@]}"'
     outcome = await run(executor, source, {"text": "é" * 30_000, "items": [7] * 2000})

@@ -36,10 +36,10 @@ async def test_a_background_program_is_not_waited_for(executor):
 
 async def test_a_logger_that_a_background_program_holds_open_is_reported(executor, monkeypatch):
     monkeypatch.setattr(late_output, "_SETTLE_SECONDS", 0.5)
-    outcome = await run(executor, "exec > >(cat); sleep 100 & echo $!", timeout=200)
-    assert (outcome.ending, outcome.truncated) == ("succeeded", False)
+    outcome = await run(executor, "exec > >(sort); echo kept back; sleep 100 & echo $! >&2", timeout=200)
+    psutil.Process(int(outcome.stderr)).kill()
+    assert (outcome.ending, outcome.stdout, outcome.truncated) == ("succeeded", b"", True)
     assert "left running" in outcome.message
-    psutil.Process(int(outcome.stdout)).kill()
 
 
 async def test_output_that_never_ends_is_marked_as_cut(executor, monkeypatch):

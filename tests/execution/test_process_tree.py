@@ -11,7 +11,11 @@ import pytest
 
 from sealrun_agent.execution import executor as executor_module
 from sealrun_agent.execution.executor import Executor
+from sealrun_agent.execution.records import RUNNING, add_to_record
+from sealrun_agent.execution.watchdog import end_scripts_when_due
+from sealrun_agent.execution.workspace import Workspaces
 from sealrun_agent.systems import cgroups, system
+from sealrun_agent.systems.base import Trace
 from sealrun_shared.errors import Refused
 from tests.execution import agent_process
 from tests.execution.helpers import OWN_ROLE, eventually, is_running, pids_in, run, waiting_host
@@ -127,6 +131,23 @@ async def test_an_idle_host_exits(executor, state_dir, monkeypatch):
     host = await waiting_host(state_dir)
     await eventually(lambda: not is_running(host))
     await eventually(lambda: not watchdogs(state_dir))
+
+
+def test_the_watchdog_leaves_alone_what_a_new_device_agent_has_dealt_with(state_dir, monkeypatch):
+    ended = []
+    monkeypatch.setattr(system, "end_tree", ended.append)
+    # As when the script started the new device agent, which so lives in the script's cgroup.
+    monkeypatch.setattr(system, "release", lambda trace: False)
+    workspaces = Workspaces(system, state_dir)
+    workspaces.records.mkdir(parents=True)
+    trace = Trace("mark", 2**30, "birth")
+    for entry in (trace, system.uptime()):
+        add_to_record(workspaces.records / f"mark{RUNNING}", entry)
+    workspaces.recover()
+    end_scripts_when_due(workspaces.records)
+    monkeypatch.undo()
+    workspaces.tidy()
+    assert ended == [trace]
 
 
 def watchdogs(state_dir):

@@ -13,7 +13,7 @@ from tests.server.test_fleet import fleet, printing  # noqa: F401
 from tests.support.installation import call, refusal
 from tests.support.simulated_device import enrolled_device
 
-CUT = {"stdout": b'{"patched": false, "log": "xx\n[... output left out ...]\nxx"}', "truncated": True}
+CUT = {"stdout": b'{"patched": false, "log": "' + b"x" * 600_000, "truncated": True}
 WARNED = {"stdout": b'WARNING: the module is old\n{"patched": false}'}
 # It is permitted, and takes far more than its two seconds over a list of 400,000.
 COSTLY = "output[?" + " || ".join(["@ > `1`"] * 40) + "]"
@@ -98,3 +98,12 @@ async def test_large_results_stop_a_costly_filter_and_export_whole(site, fleet):
     assert [each["output"] for each in json.loads(exported["json"])] == outputs
     lines = io.StringIO(exported["csv"].decode("utf-8-sig")).readlines()
     assert [next(csv.reader([line[:200]]))[0] for line in lines] == ["device", *fleet.names(0, 1, 2)]
+
+
+def test_output_that_a_logger_kept_back_is_not_judged():
+    whole = Answer("a", "linux", "succeeded", 0, None, False, "digest", b"", b"a warning")
+    question = Question("tool", "contains(output, 'missing')")
+    answers, verdicts = [whole, whole._replace(truncated=True)], []
+    while len(verdicts) < len(answers):
+        verdicts += judge(question, answers[len(verdicts) :])[0]
+    assert ["cut short" in str(each) for each in verdicts] == [False, True]

@@ -13,6 +13,7 @@ from sealrun_shared.tool import Platform, Script, Shell
         ("bash", "echo\n#!/bin/zsh -e", []),
         ("bash", "\ufeff#! /bin/sh -eu\r\necho -x", ["errexit", "nounset"]),
         ("bash", "#!/usr/bin/env -S bash --norc -eo pipefail -e # -x", ["errexit", "pipefail"]),
+        ("bash", "#!!!! Do not edit\necho", []),
         ("bash", "#!/bin/bash -f", ["noglob"]),
         ("zsh", "#!/bin/zsh -fe --no-rcs -o PIPE_FAIL", ["errexit", "pipefail"]),
         ("pwsh", "#!/usr/bin/env pwsh -NoProfile", []),

@@ -9,6 +9,7 @@ import msgspec
 
 from sealrun_agent.execution.host import Host, join_fields
 from sealrun_shared.errors import Invalid, Refused
+from sealrun_shared.secrets import secret_values
 from sealrun_shared.shebang import shell_options
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Revision, ValueType
@@ -43,9 +44,13 @@ class BashHost(Host):
 
     def _encode(self, revision: Revision, values: Mapping[str, Any]) -> tuple[bytes, bytes]:
         try:
-            fields = [field for name in shell_options(revision.script) for field in ("option", name)]
+            options = shell_options(revision.script)
         except Invalid as error:
             raise Refused(f"{error.message} Then publish the tool again.") from error
+        # A trace quotes values in ways of its own, in which a secret would not be masked.
+        if "xtrace" in options and secret_values(revision.parameters, values):
+            options.remove("xtrace")
+        fields = [field for name in options for field in ("option", name)]
         positions = {}
         for parameter in revision.parameters:
             # The shell would evaluate a subscript in a name.

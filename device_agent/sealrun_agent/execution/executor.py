@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from sealrun_agent.execution.bash import BashHost, ZshHost
 from sealrun_agent.execution.host import Host, Status
-from sealrun_agent.execution.late_output import Rest, wait_for_loggers
+from sealrun_agent.execution.late_output import wait_for_loggers
 from sealrun_agent.execution.output import return_large_blocks_when_freed, secret_spellings
 from sealrun_agent.execution.powershell import PowerShellHost
 from sealrun_agent.execution.python import PythonHost
@@ -46,7 +46,7 @@ _TOO_LATE = (
     "The device was asleep or very busy. Ask again."
 )
 _STILL_OPEN = (
-    "A program that the script left running still held its output, so whatever that printed later is missing. "
+    "A program that the script left running still held its output, so some or all of that may be missing. "
     "Start such a program with its output redirected, as in: program >/dev/null 2>&1 &"
 )
 
@@ -181,7 +181,7 @@ class Executor:
         )
         if isinstance(host, PythonHost):
             host.packages = packages
-        status, rest = None, Rest.ARRIVED
+        status, has_arrived = None, True
         try:
             host.listen()
             await _first_of(host.ready, host.ended, stop, timeout=limits.ORDER_SECONDS)
@@ -208,7 +208,7 @@ class Executor:
             if status:
                 host.let_go()
                 if host.has_loggers:
-                    rest = await wait_for_loggers(host, self._system, deadline, stop)
+                    has_arrived = await wait_for_loggers(host, self._system, deadline, stop)
         finally:
             try:
                 if not status:
@@ -223,12 +223,10 @@ class Executor:
             stdout, stderr, is_cut = await asyncio.to_thread(lambda: host.render(secret_spellings(hidden)))
         else:
             stdout, stderr, is_cut = host.render(())
-        if rest is not Rest.ARRIVED:
+        if not has_arrived:
             message = f"{message} {_STILL_OPEN}" if message else _STILL_OPEN
         exit_code = status.exit_code if status else None
-        return Outcome(
-            ending, exit_code, stdout, stderr, is_cut or rest is Rest.CUT_OFF, duration_ms, message
-        )
+        return Outcome(ending, exit_code, stdout, stderr, is_cut or not has_arrived, duration_ms, message)
 
     async def _policy_refusal(self, shell: Shell, failed: Host, stop: asyncio.Future[Any]) -> Refused | None:
         """Why a PowerShell host ended before it was ready, if a policy is the cause."""

@@ -5,7 +5,6 @@ not waited for. They are told apart by their standard input: a logger's is a pip
 """
 
 import asyncio
-from enum import Enum, auto
 from typing import Any
 
 from sealrun_agent.execution.host import Host
@@ -17,17 +16,8 @@ _SETTLE_SECONDS = 2
 _PATIENCE_SECONDS = 10
 
 
-class Rest(Enum):
-    """What became of the output that was on its way."""
-
-    ARRIVED = auto()
-    # A logger is still open, and has gone quiet.
-    HELD_OPEN = auto()
-    CUT_OFF = auto()
-
-
-async def wait_for_loggers(host: Host, system: System, deadline: float, stop: asyncio.Future[Any]) -> Rest:
-    """Call once the shell has exited. `deadline` is the script's own."""
+async def wait_for_loggers(host: Host, system: System, deadline: float, stop: asyncio.Future[Any]) -> bool:
+    """Call once the shell has exited, with the script's own deadline. False if a logger may still hold output."""
     began = last_active = system.uptime()
     deadline = max(deadline, began + _SETTLE_SECONDS)
     pause, chunks = _FIRST_LOOK_SECONDS, host.chunks_read
@@ -43,12 +33,12 @@ async def wait_for_loggers(host: Host, system: System, deadline: float, stop: as
         pause, chunks = min(pause * 2, _LATEST_LOOK_SECONDS), host.chunks_read
         # A background program keeps a logger's input open, so then the logger's end may never come.
         is_fed = len(loggers) < len(left)
+        # Quiet is not empty: sed, awk and sort keep what they are given until their input ends.
+        is_quiet = now - last_active > (_SETTLE_SECONDS if is_fed else _PATIENCE_SECONDS)
         if not loggers:
             # On a busy device, a logger that was just started may not have reached its pipe yet.
             if not any(each.is_busy for each in left) or now - began > _SETTLE_SECONDS or stop.done():
                 break
-        elif now - last_active > (_SETTLE_SECONDS if is_fed else _PATIENCE_SECONDS):
-            return Rest.HELD_OPEN
-        elif stop.done() or now > deadline or (is_fed and now - began > _PATIENCE_SECONDS):
-            return Rest.CUT_OFF
-    return Rest.ARRIVED
+        elif is_quiet or stop.done() or now > deadline or (is_fed and now - began > _PATIENCE_SECONDS):
+            return False
+    return True

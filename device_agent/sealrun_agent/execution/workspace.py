@@ -34,6 +34,8 @@ class Workspaces:
                 workspace.trace = saved.trace
             if workspace.trace and record.suffix == RUNNING:
                 self.system.end_tree(workspace.trace)
+                # If the script started this device agent, the old one's watchdog would end that too.
+                workspace.mark_finished()
             self.remove(workspace)
 
     def create(self) -> "Workspace":

@@ -44,7 +44,7 @@ def _run_text(result: RunResult) -> str:
         lines.append(f"There is more standard error: call get_run with {_of_device(result)}stream stderr.")
     if result.over_limit:
         lines.append(
-            "This is not all that the script printed: it went over the limit, and part was not kept."
+            "This is not all that the script printed: part was over the limit or came too late to keep."
         )
     output = result.output if isinstance(result.output, str) else msgspec.json.encode(result.output).decode()
     sections = {"message": from_device, "summary": result.summary, "output": output, "stderr": result.stderr}

@@ -83,7 +83,8 @@ def judge(question: Question, answers: Sequence[Answer]) -> tuple[list[Verdict],
             break
         if not index or answer.digest != answers[index - 1].digest:
             output, alike = with_doubts(question.tool, output_of(answer)), {}
-        key = (reads_device and answer.device, answer.platform, answer.status, answer.exit_code)
+        ending = (answer.status, answer.exit_code, answer.truncated)
+        key = (reads_device and answer.device, answer.platform, *ending)
         if key not in alike:
             alike[key] = _verdict(question, answer, output, survey)
         verdicts.append(alike[key])
@@ -127,8 +128,11 @@ def _doubts(answer: Answer, output: Any) -> dict[str, str]:
         return dict.fromkeys(_STREAMS, "its output has been removed")
     doubts = {}
     for name, own, other in zip(_STREAMS, (stdout, stderr), (stderr, stdout), strict=True):
-        if answer.truncated and (len(own) >= len(other) or len(own) > limits.OUTPUT_BYTES // 2):
+        if answer.truncated and len(own) > limits.OUTPUT_BYTES // 2:
             doubts[name] = f"its {name} passed the size limit and was cut"
+        # With neither near the limit, the script's logger was given up, and may have held either.
+        elif answer.truncated and len(other) <= limits.OUTPUT_BYTES // 2:
+            doubts[name] = f"its {name} was cut short, and may not be whole"
         elif status in ("timed_out", "cancelled", "unknown"):
             doubts[name] = f"it ended as {status}, so its {name} may not be whole"
     if not stdout and status != "succeeded":
