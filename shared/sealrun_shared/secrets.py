@@ -41,7 +41,7 @@ def masked(
 
 
 def spellings(values: Iterable[Any]) -> set[str]:
-    """As typed, inside JSON, and as Python's errors show it: escaped, or in a URL."""
+    """As typed, inside JSON, in Bash's trace, and as Python's errors show it: escaped, or in a URL."""
     plain = set()
     for text in texts_in(values):
         plain |= {text, text.strip(), text.replace("\r\n", "\n"), text.replace("\n", "\r\n")}
@@ -50,7 +50,10 @@ def spellings(values: Iterable[Any]) -> set[str]:
     twice = {json.dumps(text, ensure_ascii=False)[1:-1] for text in escaped}
     shown = {repr(form)[start:-1] for text in plain for form, start in ((text, 1), (text.encode(), 2))}
     in_url = {form for text in plain for form in (quote(text), quote(text, safe=""), quote_plus(text))}
-    return (plain | escaped | twice | shown | in_url) - {""}
+    traced = {
+        form for text in plain for form in (text.replace("'", "'\\''"), "".join(f"\\{each}" for each in text))
+    }
+    return (plain | escaped | twice | shown | in_url | traced) - {""}
 
 
 def texts_in(values: Iterable[Any]) -> Iterator[str]:
