@@ -1,5 +1,7 @@
 """No list is cut without saying so, and how to go on."""
 
+import json
+
 import pytest
 
 from tests.server.test_turns import ask
@@ -34,14 +36,23 @@ def test_every_waiting_request_can_be_reached(site):
         site.api.post("runs", run_id, "cancel")
 
 
-@pytest.mark.parametrize("name", ["people", "tokens", "groups"])
+@pytest.mark.parametrize("name", ["people", "tokens", "groups", "tools"])
 def test_a_whole_list_can_be_taken_in_pages(site, name):
     for _ in range(3):
         site.api.post("groups", name=unique("group"), members=[site.add_person().name])
+        site.publish()
     [whole] = pages(site, name)
     parts = list(pages(site, f"{name}?limit={len(whole) - 1}"))
     assert [len(each) for each in parts] == [len(whole) - 1, 1]
-    assert [each["name"] for part in parts for each in part] == [each["name"] for each in whole]
+    assert [each for part in parts for each in part] == whole
+
+
+def test_the_command_line_names_the_next_offset(site):
+    for _ in range(3):
+        site.add_person()
+    done = site.cli("person", "list", "--offset", 1, "--limit", 2, "--json")
+    assert json.loads(done.stdout) == site.api.get("people")[1:3]
+    assert "use --offset 3" in done.stderr
 
 
 def test_replaced_devices_and_their_namesakes_are_on_some_page(site):

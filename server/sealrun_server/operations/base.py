@@ -43,6 +43,20 @@ class Rehearsable(Input):
     dry_run: bool = Field(False, description="Only say what this would do")
 
 
+@dataclass(frozen=True)
+class Span:
+    """A part of a list, by position."""
+
+    offset: int = 0
+    limit: int | None = None
+
+    def of(self, whole: list[T]) -> list[T]:
+        return whole[self.offset :][: self.limit]
+
+
+WHOLE = Span()
+
+
 class _Rehearsed(Exception):
     def __init__(self, result: Any) -> None:
         self.result = result

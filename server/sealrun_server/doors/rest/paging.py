@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 from fastapi import Depends, Query, Request, Response
 
+from sealrun_server.operations.base import Span
+
 T = TypeVar("T")
 
 
@@ -34,17 +36,24 @@ class _Window:
     offset: int
     limit: int | None
 
+    @property
+    def span(self) -> Span:
+        """What to read: one more than fits, which tells whether there is a next page."""
+        return Span(self.offset, self.limit and self.limit + 1)
+
+    def page(self, of_span: list[T]) -> list[T]:
+        if self.limit and len(of_span) > self.limit:
+            self.next_page.starts(offset=self.offset + self.limit)
+        return of_span[: self.limit]
+
     def of(self, whole: list[T]) -> list[T]:
-        end = self.offset + (self.limit or len(whole))
-        if end < len(whole):
-            self.next_page.starts(offset=end)
-        return whole[self.offset : end]
+        return self.page(self.span.of(whole))
 
 
 async def _window(
     next_page: NextPage,
-    offset: Annotated[int, Query(ge=0, description="Leave out this many")] = 0,
-    limit: Annotated[int | None, Query(ge=1, description="By default, all")] = None,
+    offset: Annotated[int, Query(ge=0, lt=2**31, description="Leave out this many")] = 0,
+    limit: Annotated[int | None, Query(ge=1, le=10**9, description="By default, all")] = None,
 ) -> _Window:
     return _Window(next_page, offset, limit)
 

@@ -15,7 +15,7 @@ async def who_am_i(caller: Caller) -> people.Person:
 
 @router.get("/people")
 async def list_people(caller: Caller, window: Window) -> list[people.Person]:
-    return window.of(await people.list_people(caller))
+    return window.page(await people.list_people(caller, window.span))
 
 
 @router.post("/people")
@@ -37,7 +37,7 @@ async def reset_sign_in(caller: Caller, name: str, ending: Ending) -> account.Re
 
 @router.get("/tokens")
 async def list_tokens(caller: Caller, window: Window) -> list[tokens.Token]:
-    return window.of(await tokens.list_tokens(caller))
+    return window.page(await tokens.list_tokens(caller, window.span))
 
 
 @router.post("/tokens")

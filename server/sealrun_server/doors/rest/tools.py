@@ -16,7 +16,7 @@ OldRevision = Annotated[int | None, Query(ge=0, lt=2**31, description="0 compare
 
 @router.get("")
 async def list_tools(caller: Caller, window: Window, archived: bool = False) -> list[tools.ToolSummary]:
-    return window.of(await tools.list_tools(caller, archived=archived))
+    return window.page(await tools.list_tools(caller, window.span, archived=archived))
 
 
 @router.get("/{tool_id}")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, select, true
+from sqlalchemy import ColumnElement, select
 
 from sealrun_server.access import origins
 from sealrun_server.access import people as directory
@@ -18,7 +18,7 @@ from sealrun_server.operations.access.endings import (
     revoke_made_for_others,
     sign_out,
 )
-from sealrun_server.operations.base import Input, Name, moment, operation
+from sealrun_server.operations.base import WHOLE, Input, Name, Span, moment, operation
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.recheck import of_people, stop_disallowed
 from sealrun_server.store.tables import group_members, groups, people
@@ -57,8 +57,9 @@ def who_am_i(tx: Transaction, principal: Principal) -> Person:
 
 
 @operation(Permission.ADMINISTER)
-def list_people(tx: Transaction, _: Principal) -> list[Person]:
-    return _people(tx, true())
+def list_people(tx: Transaction, _: Principal, span: Span = WHOLE) -> list[Person]:
+    some = select(people.c.id).order_by(people.c.name_key).offset(span.offset).limit(span.limit)
+    return _people(tx, people.c.id.in_(some.correlate(None)))
 
 
 @operation(Permission.ADMINISTER, writes=True)

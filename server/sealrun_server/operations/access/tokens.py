@@ -13,7 +13,17 @@ from sealrun_server.access.people import find_person
 from sealrun_server.access.principal import Permission, PersonRole, Principal
 from sealrun_server.audit import log
 from sealrun_server.operations.access.endings import Ended, Ending, retire, revoke
-from sealrun_server.operations.base import DAY_SECONDS, Input, Lifetime, Name, OtherPerson, moment, operation
+from sealrun_server.operations.base import (
+    DAY_SECONDS,
+    WHOLE,
+    Input,
+    Lifetime,
+    Name,
+    OtherPerson,
+    Span,
+    moment,
+    operation,
+)
 from sealrun_server.store import tables
 from sealrun_server.store.names import check_name, name_key
 from sealrun_server.store.tables import credentials, people
@@ -79,8 +89,8 @@ def make_token(tx: Transaction, principal: Principal, new: NewToken) -> IssuedTo
 
 
 @operation(Permission.VIEW)
-def list_tokens(tx: Transaction, principal: Principal) -> list[Token]:
-    return _described(tx, tx.all(_TOKENS.where(_in_reach(principal))))
+def list_tokens(tx: Transaction, principal: Principal, span: Span = WHOLE) -> list[Token]:
+    return _described(tx, tx.all(_TOKENS.where(_in_reach(principal)).offset(span.offset).limit(span.limit)))
 
 
 @operation(Permission.VIEW, writes=True, harmless=True)

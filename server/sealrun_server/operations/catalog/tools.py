@@ -15,7 +15,7 @@ from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.definition import publish_blockers, to_definition
 from sealrun_server.catalog.flows.pinning import closed_to_ai, why_blocked, why_it_asks
 from sealrun_server.catalog.flows.shapes import field_warnings
-from sealrun_server.operations.base import moment, operation
+from sealrun_server.operations.base import WHOLE, Span, moment, operation
 from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.sight import Sight
@@ -102,8 +102,8 @@ class ToolDetail(ToolSummary):
 
 
 @operation(Permission.VIEW)
-def list_tools(tx: Transaction, principal: Principal, *, archived: bool) -> list[ToolSummary]:
-    return summaries(tx, Sight(tx, principal), archived=archived)
+def list_tools(tx: Transaction, principal: Principal, span: Span, *, archived: bool) -> list[ToolSummary]:
+    return summaries(tx, Sight(tx, principal), span, archived=archived)
 
 
 @operation(Permission.VIEW)
@@ -147,9 +147,9 @@ def may_offer(principal: Principal, revision: Revision) -> bool:
     )
 
 
-def summaries(tx: Transaction, sight: Sight, *, archived: bool) -> list[ToolSummary]:
+def summaries(tx: Transaction, sight: Sight, span: Span = WHOLE, *, archived: bool) -> list[ToolSummary]:
     rows = tx.all(_SUMMARIES if archived else _SUMMARIES.where(~tools.c.archived))
-    return _as_seen(tx, sight, [row for row in rows if sight.includes(row.id)])
+    return _as_seen(tx, sight, span.of([row for row in rows if sight.includes(row.id)]))
 
 
 def seen_summary(tx: Transaction, sight: Sight, tool_id: str) -> ToolSummary:

@@ -9,6 +9,7 @@ from sealrun_server.doors.cli.access.scopes import Scope, takes_scope, unmatched
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import fields, show, show_table, table
+from sealrun_server.doors.cli.paging import Limit, Offset, listed
 from sealrun_server.doors.cli.values import seconds
 
 people = group("Add people, and say what they may do.")
@@ -34,9 +35,9 @@ def add_person(name: Name, role: Roles = None) -> None:
 
 
 @command(people, "list")
-def list_people() -> None:
+def list_people(offset: Offset = 0, limit: Limit = None) -> None:
     """List people."""
-    show_table(api().get("people"), _PERSON, empty="Nobody.")
+    show_table(listed("people", offset, limit), _PERSON, empty="Nobody further." if offset else "Nobody.")
 
 
 @command(people)
@@ -140,10 +141,12 @@ def create_token(
 
 
 @command(tokens, "list")
-def list_tokens() -> None:
+def list_tokens(offset: Offset = 0, limit: Limit = None) -> None:
     """List your tokens, or as an admin everyone's."""
     columns = ("id", "person", "name", "made_by", "state", "expires_at")
-    show_table(api().get("tokens"), columns, empty="No tokens.")
+    show_table(
+        listed("tokens", offset, limit), columns, empty="No further tokens." if offset else "No tokens."
+    )
 
 
 @command(tokens, "revoke")

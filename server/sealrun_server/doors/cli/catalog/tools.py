@@ -8,6 +8,7 @@ import typer
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import fields, say, show, show_table, table
+from sealrun_server.doors.cli.paging import Limit, Offset, listed
 from sealrun_server.doors.cli.values import is_folder, or_default, risk, switch
 from sealrun_shared.errors import Invalid, NotFound
 from sealrun_shared.text import quoted
@@ -25,12 +26,14 @@ _USAGE = ("calls", "success_rate", "mean_duration_ms", "approvals", "rejections"
 @command(commands, "list")
 def list_tools(
     archived: Annotated[bool, typer.Option("--archived", help="Include archived tools.")] = False,
+    offset: Offset = 0,
+    limit: Limit = None,
 ) -> None:
     """List the catalog."""
     columns = (*_STATE, "owner", "archived") if archived else (*_STATE, "owner")
-    found = api().get("tools", archived=archived)
-    listed = table(found, columns) if found else "No tools yet. Try `sealrun library install`."
-    show(found, listed, *(tool["blocked"] for tool in found))
+    found = listed("tools", offset, limit, archived=archived)
+    empty = "No further tools." if offset else "No tools yet. Try `sealrun library install`."
+    show(found, table(found, columns) if found else empty, *(tool["blocked"] for tool in found))
 
 
 @command(commands, "show")
