@@ -4,6 +4,7 @@ import pytest
 
 from sealrun_server.home.home import Home
 from sealrun_server.runs import admission
+from sealrun_server.runs.flows.pace import MODEL_STEPS_AT_ONCE
 from sealrun_server.store import engine
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import SealrunError
@@ -26,8 +27,9 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def tight(tmp_path_factory, model):
+def tight(tmp_path_factory, model, database_settings):
     settings = {**LIMITS, **model.settings("openai"), "max_model_steps_per_hour": MODEL_STEPS}
+    settings |= database_settings()
     with running_installation(tmp_path_factory.mktemp("tight"), **settings) as site:
         yield site
 
@@ -56,8 +58,11 @@ async def test_more_clients_buy_no_more_requests_and_others_are_not_affected(tig
         ask(person, **request)
 
         assert "2 requests that wait for approval" in await refusal(second, "run_tool", **request)
-        assert "max_waiting_requests" in refused(lambda: ask(person, **request))
         assert len(person.get("runs", tool=request["tool"])) == 2
+        # No client can lock its owner out.
+        own = ask(person, **request)
+        assert "max_waiting_requests" in refused(lambda: ask(person, **request))
+        person.post("runs", own, "cancel")
         assert (await call(first, "run_tool", **request, request_id="once"))["repeated"]
         assert tight.status(ask(tight.add_person("admin"), **request)) == "awaiting_approval"
 
@@ -113,10 +118,38 @@ def test_model_steps_are_counted_for_each_person_across_their_flows(tight, perso
     assert tight.api.post("runs", tool=flow)["output"] == "Hi"
 
 
-def test_the_count_reads_only_unfinished_runs(tight):
-    home, statements = Home(tight.folder), []
+def test_a_person_has_only_so_many_model_steps_at_a_time_and_a_restart_loses_no_other(tmp_path):
+    with scripted_model() as model, running_installation(tmp_path, **model.settings("openai")) as site:
+        asking = [{"key": "say", "prompt": "Hello"}]
+        wide = publish_flow(
+            site,
+            [{"key": "each", "loop": [*range(MODEL_STEPS_AT_ONCE - 1)], "parallel": True, "steps": asking}],
+        )
+        pair = publish_flow(site, [{"key": "each", "loop": [1, 2, 3], "parallel": True, "steps": asking}])
+        held = [model.will_send("Hi", hold=True) for _ in range(MODEL_STEPS_AT_ONCE)]
+        ask(site.api, wide)
+        wait_until(lambda: model.requests == MODEL_STEPS_AT_ONCE - 1)
+        cut_off = ask(site.api, pair)
+        wait_until(lambda: model.requests == MODEL_STEPS_AT_ONCE)
+
+        model.will_send("For another")
+        other = site.add_person("admin").post("runs", tool=publish_flow(site, asking))
+        assert (other["output"], model.requests) == ("For another", MODEL_STEPS_AT_ONCE + 1)
+
+        site.server.kill()
+        for step in held:
+            step.released.set()
+        # Only a step that was asked may read as lost.
+        stored = site.sql("SELECT path FROM flow_steps WHERE run_id = :id AND path != 'each'", id=cut_off)
+        assert len(stored) == 1
+
+
+def test_the_count_reads_only_unfinished_runs(own_site):
+    home, statements = Home(own_site.folder), []
     with engine.opened(home.database_url) as connection:
         connection.connection.set_trace_callback(statements.append)
-        Transaction(connection, home).all(admission.STANDING, person="p", requester="p", request_id=None)
+        Transaction(connection, home).all(
+            admission.STANDING, person="p", for_client=False, requester="p", request_id=None
+        )
         plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statements[0]}").all()
     assert any("ix_runs_unfinished" in step.detail for step in plan)

@@ -1,12 +1,13 @@
 """The last checks before a run is stored: the hold, a spent request id, and the limits for each person.
 
-A person's tokens and AI clients all count as that person, or making more of them would buy more room.
+A person's tokens and AI clients all count as that person, or making more of them would buy more room. What the
+clients have under way does not count against the person's own requests, so that a runaway one cannot lock them out.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import bindparam, func, literal_column, select
+from sqlalchemy import Boolean, bindparam, func, literal_column, or_, select
 
 from sealrun_server.access.hold import Held
 from sealrun_server.runs.lineage import Lineage
@@ -20,6 +21,7 @@ _IS_FLOW = runs.c.tool.startswith("flow.")
 # Naming the statuses too makes both databases choose ix_runs_unfinished.
 _THEIRS = (
     runs.c.person_id == bindparam("person"),
+    or_(bindparam("for_client", type_=Boolean), runs.c.client_id.is_(None)),
     runs.c.finished_at.is_(None),
     runs.c.status.in_([literal_column(f"'{status}'") for status in UNFINISHED]),
 )
@@ -52,8 +54,8 @@ class NoRoom(RateLimited):
 
 def admit(tx: Transaction, run: Mapping[str, Any]) -> None:
     """For the row that is about to be stored. Writers take turns, so a count holds until the commit."""
-    person, settings = run["person_id"], tx.home.settings
-    [standing] = tx.all(STANDING, person=person, requester=run["requester"], request_id=run["request_id"])
+    who, settings = {"person": run["person_id"], "for_client": bool(run["client_id"])}, tx.home.settings
+    [standing] = tx.all(STANDING, **who, requester=run["requester"], request_id=run["request_id"])
     if standing.is_held:
         raise Held
     if standing.spent_on:
@@ -64,19 +66,19 @@ def admit(tx: Transaction, run: Mapping[str, Any]) -> None:
 
     def check(count: int, what: str, setting: str) -> None:
         if count >= (most := getattr(settings, setting)):
-            whose = f"{run['person_name']} and their AI clients"
-            raise NoRoom(f"{whose} have reached the limit of {most:,} {what} ({setting})")
+            whose = "and their AI clients have" if run["client_id"] else "has"
+            raise NoRoom(f"{run['person_name']} {whose} reached the limit of {most:,} {what} ({setting})")
 
     if run["status"] not in UNFINISHED:
         return
     if run["status"] == Status.AWAITING_APPROVAL:
-        check(tx.scalar(_WAITING, person=person), "requests that wait for approval", "max_waiting_requests")
+        check(tx.scalar(_WAITING, **who), "requests that wait for approval", "max_waiting_requests")
     if run["is_fleet"]:
-        check(tx.scalar(_FLEET_RUNS, person=person), "unfinished fleet runs", "max_fleet_runs")
+        check(tx.scalar(_FLEET_RUNS, **who), "unfinished fleet runs", "max_fleet_runs")
     if run["tool"].startswith("flow."):
         # Each level has room of its own, or flows could fill it and wait for their sub-flows for ever.
         level = Lineage.level_of(run["lineage"])
-        alike = sum(Lineage.level_of(each.lineage) == level for each in tx.all(_FLOWS, person=person))
+        alike = sum(Lineage.level_of(each.lineage) == level for each in tx.all(_FLOWS, **who))
         check(alike, f"unfinished sub-flows at level {level}" if level else "unfinished flows", "max_flows")
     else:
         check(standing.unfinished, "unfinished runs", "max_unfinished_runs")

@@ -74,5 +74,7 @@ def _step(run: Record, row: Record, for_client: bool) -> StepResult:
         output = bytes(row.output or b"null")
         is_cut = len(output) > _OUTPUT_BYTES
         step.output = output.decode(errors="ignore") + "…" if is_cut else msgspec.json.decode(output)
-        step.tool, step.run_id, step.message = row.tool, row.child_id, row.message
+        step.tool, step.run_id = row.tool, row.child_id
+        # A step that was waiting for room when its flow ended waits no longer.
+        step.message = row.message if status == row.status else None
     return step

@@ -119,6 +119,8 @@ class Walk:
             if record.status == Status.RUNNING and step.kind is StepKind.TOOL:
                 record, stderr = await self._call(step, root, record)
             elif record.status == Status.RUNNING:
+                # Stored while it only waits its turn, it would look after a restart as if the model had been asked.
+                self._unsaved.pop(path, None)
                 async with self._pace.model_steps:
                     record = await self._ask(step, root, record, known)
         except Invalid as error:
