@@ -11,6 +11,7 @@ from sqlalchemy import MetaData, select
 from sealrun_server.doors.cli.api import Api
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine
+from sealrun_server.store.tables import USAGE_COUNTERS
 from sealrun_shared.errors import SealrunError
 from tests.support.http_api import http_api, run
 from tests.support.installation import Device, Installation, unique
@@ -150,9 +151,26 @@ def check_carries_on(site, release):
     assert site.finished(site.submit(site.publish(), device)["run_id"])["output"] == "ok"
 
 
+def check_own_usage(site, release):
+    """The admin asked for every run, so their counts are those that the release kept for each tool."""
+    counters = ", ".join(USAGE_COUNTERS)
+    own = {tool: counts for tool, *counts in site.sql(f"SELECT tool_id, {counters} FROM own_usage")}
+    totals = site.sql(
+        f"SELECT tool_id, {counters} FROM usage WHERE day = 0 AND tool_id IN (SELECT id FROM tools)"
+    )
+    assert own == {tool: counts for tool, *counts in totals}
+    assert own[release.tools["hello"]] == [1, 1, 1, release.runs[0]["duration_ms"], 0, 0]
+    assert own[release.tools["asks"]] == [3, 0, 0, 0, 0, 1]
+    assert site.sql("SELECT DISTINCT name FROM own_usage JOIN people ON id = person_id") == [("admin",)]
+
+
 def test_a_data_folder_and_a_device_carry_on(old, release):
+    # As the release left a flow that was cut off, whose steps' output retention must find.
+    old.sql("UPDATE executions SET stdout = NULL WHERE tool_id LIKE 'flow.%'")
     old.start()
 
+    assert old.sql("SELECT length(stdout) FROM executions WHERE tool_id LIKE 'flow.%'") == [(0,)]
+    check_own_usage(old, release)
     check_carries_on(old, release)
     copies = list(old.folder.path.glob("sealrun.db.version-*"))
     assert len(copies) == ("database_url" not in release.settings)

@@ -94,6 +94,15 @@ def add_others_tools(site, device):
     return tools
 
 
+def reuse_an_id(site, device):
+    """A tool that has never run, with the id of a deleted one that has."""
+    tool = site.publish(suffix="reborn")
+    assert site.finished(site.submit(tool, device)["run_id"])["status"] == "succeeded"
+    site.api.post("tools", tool, "state", "disable")
+    site.api.request("DELETE", "tools", tool)
+    return site.publish(suffix="reborn")
+
+
 def ask_with_password(site):
     parameters = [{"name": "account", "type": "object"}]
     tool = publish_http(site, "desk", method="POST", parameters=parameters, body="{{input.account}}")
@@ -123,6 +132,7 @@ def main(root, *, proxy, api_url, passphrase, **settings):
         held = add_access(site, device)
         tools = held["tools"] = add_tools(site, device, api_url)
         tools |= add_others_tools(site, device)
+        tools["reborn"] = reuse_an_id(site, device)
         for role in ("publisher", "dispatch", "root"):
             site.json("keys", "rotate", role)
         held["runs"] = [
@@ -132,7 +142,8 @@ def main(root, *, proxy, api_url, passphrase, **settings):
         assert [each["status"] for each in held["runs"]] == ["succeeded"] * 2, held["runs"]
         fleet = site.api.post("fleet-runs", tool=tools["asks"], devices=[device.name])
         held["fleet"] = site.api.post("runs", fleet["run_id"], "cancel")["run_id"]
-        held["waiting"] = site.submit(tools["asks"], device)["run_id"]
+        site.api.post("approvals", site.submit(tools["asks"], device, request_id="no")["run_id"], "reject")
+        held["waiting"] = site.submit(tools["asks"], device, request_id="later")["run_id"]
         held["waiting_with_password"] = ask_with_password(site)
         held["keys"] = site.api.get("keys")
         device.stop()

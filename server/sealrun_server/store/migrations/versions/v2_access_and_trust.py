@@ -201,18 +201,27 @@ def _count_own_usage() -> None:
         sa.PrimaryKeyConstraint("person_id", "tool_id", name="pk_own_usage"),
     )
     ended = "FILTER (WHERE executions.status IN ('succeeded', 'failed', 'timed_out'))"
+    # Deleting a tool ended its counts, so the runs of an earlier tool with the same id are left out.
     op.execute(
         f"""INSERT INTO own_usage (person_id, tool_id, {", ".join(counters)})
         SELECT person_id, tool_id, count(DISTINCT runs.id), count(*) {ended},
             count(*) FILTER (WHERE executions.status = 'succeeded'), COALESCE(sum(duration_ms) {ended}, 0),
             count(DISTINCT runs.id) FILTER (WHERE approved), count(DISTINCT runs.id) FILTER (WHERE NOT approved)
         FROM runs JOIN executions ON executions.run_id = runs.id LEFT JOIN approvals ON approvals.run_id = runs.id
+            JOIN tools ON tools.id = executions.tool_id AND tools.created_at <= runs.created_at
         WHERE NOT is_test GROUP BY person_id, tool_id"""
     )
 
 
 def _add_limits_and_retention() -> None:
     op.add_column("runs", sa.Column("arguments_removed_at", sa.BigInteger))
+    # Retention finds the output of a flow's steps by the flow's own, which one that was cut off did not have.
+    op.execute(
+        sa.text(
+            """UPDATE executions SET stdout = :empty, stderr = :empty WHERE stdout IS NULL AND deadline IS NULL
+            AND run_id IN (SELECT run_id FROM flow_steps WHERE output IS NOT NULL)"""
+        ).bindparams(sa.bindparam("empty", b"", sa.LargeBinary))
+    )
     for name, table, columns, where in (
         ("with_arguments", "runs", ["id"], "arguments_removed_at IS NULL"),
         ("unfinished", "runs", ["person_id", "status", "tool"], "finished_at IS NULL"),
