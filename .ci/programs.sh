@@ -11,6 +11,7 @@ install_programs() {
     # Not bin/pwsh, a wrapper that fails when it is reached through a link.
     from_conda_forge powershell powershell/pwsh
     from_debian systemd procps openssl
+    from_debian rpm
     from_debian iproute2
     from_debian dbus-daemon gnome-keyring
     from_conda_forge actionlint bin/actionlint
