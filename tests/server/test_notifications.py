@@ -14,10 +14,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from sealrun_server.home.folder import Folder
+from sealrun_server.home.home import Home
 from sealrun_server.home.settings import Settings
 from sealrun_server.home.tls import load_certificate
-from sealrun_server.notifications import notice
+from sealrun_server.notifications import notice, outbox
 from sealrun_server.notifications.destination import Destination
+from sealrun_server.store import engine
+from sealrun_server.store.transaction import Transaction
 from tests.support.installation import running_installation
 from tests.support.processes import wait_until
 from tests.support.simulated_device import enrolled_device
@@ -214,6 +217,29 @@ def test_a_notification_is_kept_until_it_is_delivered_or_pointless(database_sett
 
         wait_until(lambda: "given up" in site.server.log.read_text(), site.server.describe)
         assert kept() == 0
+
+
+def test_attempts_grow_rare_and_one_that_works_brings_the_others_forward(database_settings, tmp_path):
+    with running_installation(tmp_path, **database_settings()) as site:
+        tool, device = site.publish(risk="low", approval="confirm"), enrolled_device(site)
+        for name in ("one", "two"):
+            last = site.submit(tool, device, wait_for_device_seconds=600, request_id=name)
+        site.server.stop()
+        home = Home(site.folder)
+        with engine.opened(home.database_url) as connection, engine.transaction(connection, writes=True):
+            tx, failed = Transaction(connection, home), 0
+            outbox.add_new(tx, ["mail"])
+            for _ in range(60):
+                if parcel := outbox.claim(tx, "mail", "here", room=1):
+                    outbox.settle(tx, parcel, delivered=False)
+                    failed += 1
+                tx.now += 60_000
+            assert failed == 8 and not outbox.is_due(tx, "mail", "here")
+
+            delivered = outbox.Parcel(NOTICE, "mail", {last["run_id"]: 1})
+            outbox.settle(tx, delivered, delivered=True)
+
+            assert len(outbox.claim(tx, "mail", "here", room=1).attempts) == 1
 
 
 def test_the_trial_and_bad_urls_are_named_by_position(own_site, listen):

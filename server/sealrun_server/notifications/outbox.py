@@ -16,7 +16,8 @@ from sealrun_server.store.transaction import Record, Transaction
 _AT_ONCE = 2000
 # Longer than an attempt, so that no second replica sends the same message.
 _CLAIM_MS = 60_000
-_PAUSES_MS = (2_000, 15_000, 60_000)
+# They grow, as an attempt that counts as failed may have reached some of its recipients.
+_PAUSES_MS = (2_000, 15_000, 60_000, 300_000, 900_000)
 # For the difference between replicas' clocks.
 _LEEWAY_MS = 120_000
 
@@ -34,6 +35,9 @@ _OUTDATED = (
 )
 _ONE = (_row.run_id == bindparam("run")) & (_row.destination == bindparam("place"))
 _UPDATE = update(undelivered).where(_ONE)
+_HURRY = update(undelivered).where(
+    _row.destination == bindparam("place"), _row.sender.is_(None), _row.due_at > bindparam("now")
+)
 _DELETE = delete(undelivered).where(_ONE)
 
 
@@ -91,6 +95,8 @@ def settle(tx: Transaction, parcel: Parcel, *, delivered: bool) -> None:
     rows = [{"run": run, "place": parcel.destination} for run in parcel.attempts]
     if delivered:
         tx.execute_many(_DELETE, rows)
+        # The service is back, so those that failed earlier need wait no longer.
+        tx.execute(_HURRY, place=parcel.destination, now=tx.now, due_at=tx.now)
     else:
         pause = _PAUSES_MS[min(*parcel.attempts.values(), len(_PAUSES_MS)) - 1]
         tx.execute_many(_UPDATE, [row | {"sender": None, "due_at": tx.now + pause} for row in rows])
@@ -98,12 +104,13 @@ def settle(tx: Transaction, parcel: Parcel, *, delivered: bool) -> None:
 
 def _due(tx: Transaction, destination: str, process: str) -> Select[*tuple[object, ...]]:
     """Also those whose sender has stopped, and those that a clock which was ahead has put off."""
+    latest = tx.now + _PAUSES_MS[-1] + _LEEWAY_MS
     is_abandoned = _row.sender.not_in([process, *replicas.alive(tx.connection)])
     return (
         select(*runs.c["id", "person_name", "client_name", "tool", "risk", "reason", "counts"], _row.attempts)
         .join_from(undelivered, runs)
         .where(_row.destination == destination, _IS_WAITING)
-        .where(or_(_row.due_at <= tx.now, _row.due_at > tx.now + _CLAIM_MS + _LEEWAY_MS, is_abandoned))
+        .where(or_(_row.due_at <= tx.now, _row.due_at > latest, is_abandoned))
         .order_by(_row.run_id)
     )
 
