@@ -364,7 +364,8 @@ async def test_only_the_roots_signature_teaches_the_server_anything(own_site):
         await liar.next(messages.Content)
 
     await show(*made_up)
-    assert site.api.get("keys", "trust")["lost"] == []
+    assert (health(site), site.api.get("keys", "trust")["lost"]) == ("ok", [])
+    assert "trust_ahead" in shown(site, liar)["warnings"]
     assert (await asyncio.to_thread(run, site, tool, honest))["status"] == "succeeded"
 
     padding = (Signature("padding", bytes(1000)),)

@@ -107,7 +107,7 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
     owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
     open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(is_open(tx)), "id")
     keys = recovery(tx)
-    needs_recovery = keys_need_recovery(tx)
+    needs_recovery = keys_need_recovery(tx, just_restored=True)
     return Review(
         **dict(outcome) | {"warnings": [*outcome.warnings, *([_RECOVER] if needs_recovery else [])]},
         database=tx.connection.dialect.name,
