@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import sqlite3
+import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,22 +13,27 @@ from pathlib import Path
 import httpx2
 import psycopg
 import pytest
-from sqlalchemy import insert, select
+from sqlalchemy import event, insert, select
 
+from sealrun_server.doors.cli import results
+from sealrun_server.doors.cli.api import Unreachable
 from sealrun_server.home.home import Home
 from sealrun_server.operations import health as checking
 from sealrun_server.operations.service import Service
+from sealrun_server.runs.hub import Link
 from sealrun_server.store import engine, lookout, loops
 from sealrun_server.store.faults import Fault, NotDone, Unsettled
 from sealrun_server.store.loops import Loop
 from sealrun_server.store.tables import contents
 from sealrun_shared.errors import SealrunError
+from sealrun_shared.messages import Goodbye
 from tests.agent.test_full_disk import fill
 from tests.support import needs
 from tests.support.http_api import http_api, publish_http
 from tests.support.installation import Installation, refusal, running_installation
 from tests.support.postgres import needs_postgres, running_cluster
 from tests.support.processes import wait_until
+from tests.support.simulated_device import enrolled_device
 
 pytestmark = pytest.mark.posix
 
@@ -167,7 +174,7 @@ async def running_service(root, **settings):
 
 
 async def reported(service, status):
-    async with asyncio.timeout(60):
+    async with asyncio.timeout(30):
         while (report := await service.health.report()).status != status:
             pass
     return report.reason
@@ -197,9 +204,18 @@ async def test_postgresql_that_answers_but_cannot_write(cluster, tmp_path, monke
         def add(digest):
             return database.write(lambda tx: tx.execute(insert(contents), digest=digest, content=b""))
 
+        # A commit waits for this lock as it would for a disk that hangs.
+        with psycopg.connect(url, autocommit=True) as other:
+            other.execute(
+                "CREATE FUNCTION saving() RETURNS trigger LANGUAGE plpgsql AS "
+                "'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';"
+                "CREATE CONSTRAINT TRIGGER saving AFTER INSERT ON contents INITIALLY DEFERRED "
+                "FOR EACH ROW EXECUTE FUNCTION saving()"
+            )
         for statement, fault, error in (
             (f"SELECT pg_advisory_xact_lock({engine.WRITER_LOCK})", Fault.LOCKED, NotDone),
-            ("LOCK TABLE contents", Fault.BLOCKED, Unsettled),
+            ("LOCK TABLE contents", Fault.BLOCKED, NotDone),
+            ("SELECT pg_advisory_xact_lock(1)", Fault.NOT_SAVING, Unsettled),
         ):
             with psycopg.connect(url) as other:
                 other.execute(statement)
@@ -208,21 +224,73 @@ async def test_postgresql_that_answers_but_cannot_write(cluster, tmp_path, monke
                 with pytest.raises(error):
                     await write
             await reported(service, "ok")
-        assert await database.read(lambda tx: tx.all(select(contents.c.digest))) == [("BLOCKED",)]
+        assert await database.read(lambda tx: tx.all(select(contents.c.digest))) == [("NOT_SAVING",)]
 
-        # What PostgreSQL says when a change needs a new page, and its disk has none.
-        with psycopg.connect(url, autocommit=True) as other:
-            other.execute(
-                "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
-                "CREATE TRIGGER no_room BEFORE INSERT ON contents EXECUTE FUNCTION no_room();"
-                "CREATE TRIGGER no_room BEFORE INSERT ON health_probes FOR EACH ROW "
-                "WHEN (length(NEW.filler) > 8192) EXECUTE FUNCTION no_room()"
-            )
-            with pytest.raises(NotDone, match="disk is full"):
-                await add("more")
-            assert [(await service.health.report()).reason for _ in range(2)] == [Fault.FULL] * 2
-            other.execute("DROP FUNCTION no_room CASCADE")
+
+async def test_a_commit_that_hangs_in_sqlite_is_a_fault(tmp_path):
+    disk = threading.Event()
+    async with running_service(tmp_path) as service:
+        event.listen(service.database.writer._connection, "commit", lambda _: disk.wait(60))
+        try:
+            assert await reported(service, "unavailable") == Fault.NOT_SAVING
+        finally:
+            disk.set()
         await reported(service, "ok")
+
+
+@needs.root
+@needs_postgres
+@pytest.mark.linux
+async def test_postgresqls_full_disk_shows_before_any_call_fails(tmp_path):
+    with contextlib.ExitStack() as stack:
+        disk = stack.enter_context(tempfile.TemporaryDirectory())
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=80m", "tmpfs", disk], check=True)
+        stack.callback(subprocess.run, ["umount", disk], check=True)
+        url = stack.enter_context(running_cluster(disk)).url()
+        async with running_service(tmp_path, database_url=url) as service:
+            await reported(service, "ok")
+            fill(filler := Path(disk, "filler"))
+            assert await reported(service, "unavailable") == Fault.FULL
+            filler.unlink()
+            await reported(service, "ok")
+
+
+def test_a_run_that_was_accepted_is_never_said_to_have_failed(own_site):
+    site = own_site
+    device, tool = enrolled_device(site), site.publish()
+    with ThreadPoolExecutor() as threads:
+        body = {"tool": tool, "device": device.name, "wait_for_device_seconds": 600}
+        call = threads.submit(site.api.request, "POST", "runs", query={"wait_seconds": 40}, body=body)
+        [(run_id,)] = wait_until(lambda: site.sql("SELECT id FROM runs"))
+        site.sql("ALTER TABLE runs RENAME TO away")
+        told = call.exception().message
+        assert run_id in told and "do not start it again" in told and "Try again" not in told
+        # The health check's own statements still work.
+        wait_until(lambda: "keeps failing" in health(site)[1].get("reason", ""), site.server.describe)
+        site.sql("ALTER TABLE away RENAME TO runs")
+
+
+def test_the_cli_names_the_run_that_it_could_not_wait_for(monkeypatch):
+    def unreachable():
+        raise Unreachable("The server cannot be reached.")
+
+    monkeypatch.setattr(results, "api", unreachable)
+    with pytest.raises(Unreachable) as raised:
+        results.follow({"run_id": "run_1", "status": "running"})
+    assert "run_1 may still run" in raised.value.message
+
+
+async def test_a_claim_that_outlives_its_round_makes_the_device_link_again(tmp_path):
+    sent, release = [], threading.Event()
+    async with running_service(tmp_path) as service:
+        await service.loops.stop()
+        long = asyncio.create_task(service.database.write(lambda _: release.wait(60)))
+        service.hub.attach(Link("dev_1", None, sent.append, "nonce"))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(service.hub.loops()[0].round(), 0.05)
+        release.set()
+        await long
+    assert [type(message) for message in sent] == [Goodbye]
 
 
 async def test_a_loop_that_fails_or_hangs_is_reported_and_begun_again(tmp_path, monkeypatch):

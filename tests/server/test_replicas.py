@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sealrun_server.store import engine, notices
+from sealrun_server.store.faults import Fault
 from sealrun_shared import limits, messages
 from tests.support.installation import Installation, call, refusal, running_installation, unique
 from tests.support.postgres import needs_postgres, running_cluster
@@ -239,6 +240,7 @@ def test_a_replica_that_stalls_with_the_writers_lock_is_passed_by_and_recovers(p
         wait_until(lambda: len(first.sql(waiting)) == 2)
         second.server.popen.send_signal(signal.SIGSTOP)
     try:
+        wait_until(lambda: first.http("none").get("/healthz").json().get("reason") == Fault.LOCKED)
         wait_until(lambda: not online(first, far), seconds=28)
         first.add_client()
     finally:

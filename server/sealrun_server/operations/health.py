@@ -24,6 +24,9 @@ _APART_SECONDS = 0.2
 _PROBE_SECONDS = SLOW_SECONDS + 0.1
 # One result with all its output, in SQLite's log and again in its main file.
 _LEAST_FREE_BYTES = 4 * limits.OUTPUT_BYTES
+# PostgreSQL does not tell how much room it has. This makes it put 1 MiB on its disk for a moment.
+_SPILL = """SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
+    SELECT count(*) FROM unnest(array_fill(repeat('x', 1024), ARRAY[1024]))"""
 log = structlog.get_logger()
 
 Standing = Literal["ok", "held", "keys_need_recovery"]
@@ -31,7 +34,7 @@ Standing = Literal["ok", "held", "keys_need_recovery"]
 
 class Report(BaseModel):
     status: Literal["ok", "held", "keys_need_recovery", "degraded", "unavailable"]
-    reason: str | None = Field(None, description="Only with `degraded` and `unavailable`")
+    reason: str | None = Field(None, description="What is failing, if anything is")
 
 
 class Health:
@@ -65,29 +68,19 @@ class Health:
             return Report(status="unavailable", reason=reason)
         # A server that needs an admin, but can serve, must stay within their reach.
         reason = self._loops.trouble(vital=False, database_is_busy=is_busy)
-        if reason and self._standing == "ok":
-            return Report(status="degraded", reason=reason)
-        return Report(status=self._standing)
+        return Report(
+            status="degraded" if reason and self._standing == "ok" else self._standing, reason=reason
+        )
 
     async def _try_database(self) -> Fault | None:
-        # A small change fits into pages that are already there, so it would not show that there is room again.
-        was_full = self._database.ran_out_of_space
-        filler = os.urandom(limits.OUTPUT_BYTES if was_full else 8)
-
-        def write(tx: Transaction) -> None:
-            if not self._database.is_shared and _free_bytes(tx) < _LEAST_FREE_BYTES:
-                raise NotDone(Fault.FULL)
-            tx.upsert(health_probes, [{"id": 1, "filler": filler}])
-
+        database = self._database
         try:
-            await asyncio.gather(self._database.write(write), self.read_standing())
+            await asyncio.gather(database.write(_write), database.read(_check_room), self.read_standing())
         except (NotDone, Unsettled) as error:
             return error.fault
         except Exception:
             log.exception("the health check failed")
             return Fault.BROKEN
-        if was_full:
-            self._database.ran_out_of_space = False
         return None
 
 
@@ -97,5 +90,13 @@ def _standing(tx: Transaction) -> Standing:
     return "keys_need_recovery" if keys_need_recovery(tx) else "ok"
 
 
-def _free_bytes(tx: Transaction) -> int:
-    return shutil.disk_usage(str(tx.connection.engine.url.database)).free
+def _write(tx: Transaction) -> None:
+    tx.upsert(health_probes, [{"id": 1, "filler": os.urandom(8)}])
+
+
+def _check_room(tx: Transaction) -> None:
+    """A small change fits into pages that are already there, so it works even on a full disk."""
+    if tx.connection.dialect.name == "postgresql":
+        tx.connection.exec_driver_sql(_SPILL)
+    elif shutil.disk_usage(str(tx.connection.engine.url.database)).free < _LEAST_FREE_BYTES:
+        raise NotDone(Fault.FULL)

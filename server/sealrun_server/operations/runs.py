@@ -27,6 +27,8 @@ from sealrun_server.runs.records import executions_of, run_or_none
 from sealrun_server.runs.requests import Accepted, Request
 from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import UNFINISHED, Status
+from sealrun_server.store.engine import Unavailable
+from sealrun_server.store.faults import NotDone, Unsettled
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import approvals, devices, executions, people, runs
 from sealrun_server.store.transaction import Record, Transaction
@@ -141,6 +143,19 @@ async def follow_run(
     caller: Caller, run_id: str, page: Page, wait_seconds: float, *, unfinished: bool = False
 ) -> AnyResult:
     """The result once the run ends or the wait is over. `unfinished` saves a look that is known to fail."""
+    try:
+        return await _follow(caller, run_id, page, wait_seconds, unfinished=unfinished)
+    except (NotDone, Unsettled) as error:
+        # Their advice, to try again, would start a second run.
+        raise Unavailable(
+            f"{error.fault} The server cannot tell how run {quoted(run_id)} is going. It may have run, or may "
+            "yet, so do not start it again. Ask for its result shortly."
+        ) from error
+
+
+async def _follow(
+    caller: Caller, run_id: str, page: Page, wait_seconds: float, *, unfinished: bool
+) -> AnyResult:
     give_up = time.monotonic() + min(wait_seconds, LONGEST_CALL_SECONDS)
     # The step at which the caller knows a flow to have paused. A new pause is news, and ends the wait.
     known_pause: str | None = "" if unfinished else None

@@ -178,11 +178,11 @@ class Hub:
         began = time.monotonic()
         try:
             work, chain, key = await write(partial(self._claim, links=states))
-        except MaybeCommitted:
+        except (MaybeCommitted, asyncio.CancelledError):
             # Executions may be `running` with no order sent. On a new link the device says that none came.
             for link in links.values():
                 link.send(Goodbye("The server lost its database for a moment."))
-            return
+            raise
         except BaseException:
             self._backlog.add(links)
             raise

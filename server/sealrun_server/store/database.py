@@ -29,9 +29,8 @@ _PATIENT_SECONDS = 60
 class _Job:
     function: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
-    writes: bool
     asked_at: float = field(default_factory=time.monotonic)
-    # Taken by whichever comes first: the thread that begins it, or the refusal that says that none will.
+    # Taken by whichever comes first: its commit, or the refusal that says that there will be none.
     claim: threading.Lock = field(default_factory=threading.Lock)
     result: Any = None
     error: Exception | None = None
@@ -51,10 +50,9 @@ class Database:
         self.sockets = Sockets(self.engine)
         self.sessions: list[Session] = []
         self.writer = self.new_session()
-        # Since the health check last saw that there is room.
-        self.ran_out_of_space = False
         self._before_commit = before_commit
         self._awaited: set[_Job] = set()
+        self._gave_up_for = Fault.SILENT
         self._writes: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._writing = threading.Thread(target=self._write_batches, name="writer", daemon=True)
         self._readers = ThreadPoolExecutor(engine.READERS, thread_name_prefix="reader")
@@ -62,7 +60,7 @@ class Database:
         self._writing.start()
 
     async def read(self, function: Callable[[Transaction], T]) -> T:
-        job = _Job(function, asyncio.get_running_loop().create_future(), writes=False)
+        job = _Job(function, asyncio.get_running_loop().create_future())
         self._readers.submit(self._read_for, job)
         result: T = await self._outcome(job)
         return result
@@ -73,7 +71,7 @@ class Database:
 
     async def write(self, function: Callable[[Transaction], T]) -> T:
         """Returns once the change is durable. Cancelling the caller does not undo it."""
-        job = _Job(function, asyncio.get_running_loop().create_future(), writes=True)
+        job = _Job(function, asyncio.get_running_loop().create_future())
         self._writes.put(job)
         result: T = await self._outcome(job)
         return result
@@ -92,12 +90,11 @@ class Database:
         return session
 
     def give_up(self, fault: Fault, *, after_seconds: float) -> int:
-        """Fail the calls that have waited that long, and count them. One that has not begun never will."""
-        latest = time.monotonic() - after_seconds
+        """Fail the calls that have waited that long, and count them. Only a commit under way is in doubt."""
+        latest, self._gave_up_for = time.monotonic() - after_seconds, fault
         overdue = [job for job in self._awaited if job.asked_at < latest and not job.future.done()]
         for job in overdue:
-            has_begun = not job.claim.acquire(blocking=False)
-            job.future.set_exception((Unsettled if has_begun and job.writes else NotDone)(fault))
+            job.future.set_exception((NotDone if job.claim.acquire(blocking=False) else Unsettled)(fault))
         return len(overdue)
 
     def close(self) -> None:
@@ -147,10 +144,9 @@ class Database:
                 replica = self.process if self.is_replica else None
                 with self.writer.transaction(writes=True, replica=replica) as connection:
                     whole = Transaction(connection, self.home)
-                    for write in batch:
-                        if not write.claim.acquire(blocking=False):
-                            continue
-                        if len(batch) == 1:
+                    wanted = [write for write in batch if not write.claim.locked()]
+                    for write in wanted:
+                        if len(wanted) == 1:
                             write.result = write.function(whole)
                         else:
                             self._apply_apart(whole, write)
@@ -158,10 +154,12 @@ class Database:
                     self._before_commit(whole)
                     if self.is_shared:
                         notices.notify(connection, notices.CHANNEL, notices.pack(self.process, whole.wakeups))
+                    # A caller who was refused meanwhile will try again, so this try must leave nothing.
+                    if not all(write.claim.acquire(blocking=False) for write in wanted):
+                        raise NotDone(self._gave_up_for)
                 topics = whole.wakeups
             except Exception as error:
                 topics = set()
-                self.ran_out_of_space |= self.writer.fault is Fault.FULL
                 for write in batch:
                     write.error = write.error or error
             first.future.get_loop().call_soon_threadsafe(self._deliver, batch, topics)

@@ -14,6 +14,7 @@ class Fault(StrEnum):
     LOCKED = "Another process is holding the database's write lock."
     BLOCKED = "PostgreSQL is waiting for a locked table or for a synchronous standby."
     READ_ONLY = "The database is read-only, and the server has found none that takes writes."
+    NOT_SAVING = "The database is taking too long to save a change."
     SILENT = "The database does not answer."
     BROKEN = "The database is unavailable."
 

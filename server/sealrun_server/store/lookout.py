@@ -5,6 +5,7 @@ slow, the lookout asks what it is waiting for.
 """
 
 import asyncio
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -26,19 +27,19 @@ _LONGEST_SECONDS = 60
 _STEPS, _STEP_SECONDS = 10, 0.1
 _LOCKS = """pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND datname = current_database()"""
+_WRITER = f"{_LOCKS} AND classid = 0 AND objid = {engine.WRITER_LOCK} AND objsubid = 1"
+_A_WHILE_AGO = f"clock_timestamp() - interval '{SLOW_SECONDS} s'"
 _WAITS = f"""SELECT
     EXISTS (
         SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user
         AND wait_event IN ('relation', 'transactionid', 'tuple', 'SyncRep')
-        AND state_change < clock_timestamp() - interval '{SLOW_SECONDS} s'
+        AND state_change < {_A_WHILE_AGO}
     ) AS is_blocked,
-    (
-        SELECT coalesce(application_name, '') FROM {_LOCKS}
-        AND classid = 0 AND objid = {engine.WRITER_LOCK} AND objsubid = 1 LIMIT 1
-    ) AS writer,
+    EXISTS (SELECT FROM {_WRITER} AND query = 'COMMIT' AND state_change < {_A_WHILE_AGO}) AS is_saving,
+    (SELECT coalesce(application_name, '') FROM {_WRITER} LIMIT 1) AS writer,
     ARRAY(
         SELECT '{engine.REPLICA_SESSION}' || objid FROM {_LOCKS} AND classid = {ALIVE_LOCKS} AND objsubid = 2
-        AND state_change > clock_timestamp() - interval '2.5 s'
+        AND state_change > {_A_WHILE_AGO}
     ) AS beating"""
 log = structlog.get_logger()
 
@@ -49,7 +50,7 @@ class Lookout:
         self._session = database.new_session()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="lookout")
         self._question: Future[Any] | None = None
-        self._findings = 0
+        self._stalled_since: float | None = None
 
     def loop(self) -> Loop:
         if self._database.is_shared and not self._question:
@@ -58,10 +59,11 @@ class Lookout:
         return Loop("watching the database", self._watch, seconds=SLOW_SECONDS / 2)
 
     async def _watch(self) -> None:
-        """After two findings in a row, refuse the calls that have waited long, and leave a silent node."""
+        """Once a stall has lasted, refuse the calls that have waited long, and leave a silent node."""
+        since = self._stalled_since or time.monotonic()
         fault = await self.stall()
-        self._findings = self._findings + 1 if fault else 0
-        if not fault or self._findings < 2:
+        self._stalled_since = since if fault else None
+        if not fault or time.monotonic() - since < _PATIENCE_SECONDS:
             return
         if refused := self._database.give_up(fault, after_seconds=_PATIENCE_SECONDS):
             log.error("the database is stalled", cause=fault.value, refused=refused)
@@ -75,11 +77,11 @@ class Lookout:
         slow = {each: each.served for each in list(self._database.sessions) if _is_slow(each)}
         if not slow:
             return None
-        if self._question and self._question.done():
-            self._question = self._thread.submit(self._ask)
-        question, fault = self._question, None
+        question, fault = self._next_question(), None
         for _ in range(_STEPS):
+            newer = self._next_question()
             await asyncio.sleep(_STEP_SECONDS)
+            question = newer if newer and newer.done() else question
             still = [each for each, served in slow.items() if each.served == served]
             if not (still and (fault := self._suspect(still, question))):
                 return None
@@ -90,10 +92,17 @@ class Lookout:
         self._thread.shutdown(wait=not is_stalled)
         (self._database.abandon if is_stalled else self._database.close)()
 
+    def _next_question(self) -> Future[Any] | None:
+        if self._question and self._question.done():
+            self._question = self._thread.submit(self._ask)
+        return self._question
+
     def _suspect(self, slow: list[Session], question: Future[Any] | None) -> Fault | None:
         writer = self._database.writer
-        if question is None:
-            fault = Fault.LOCKED if writer in slow and not writer.has_turn else None
+        if question is None and writer in slow:
+            fault = Fault.NOT_SAVING if writer.is_committing else None if writer.has_turn else Fault.LOCKED
+        elif question is None:
+            fault = None
         elif not question.done():
             fault = Fault.SILENT
         elif isinstance(error := question.exception(), NotDone):
@@ -105,6 +114,8 @@ class Lookout:
         return fault or (Fault.SILENT if any(each.busy_seconds > _LONGEST_SECONDS for each in slow) else None)
 
     def _what_holds_the_writer(self, waits: Any) -> Fault | None:
+        if waits.is_saving:
+            return Fault.NOT_SAVING
         if waits.writer in waits.beating:
             return None
         if waits.writer in (None, engine.REPLICA_SESSION + self._database.process):

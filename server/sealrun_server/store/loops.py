@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from sealrun_server.store.engine import Unavailable
+from sealrun_server.store.faults import Fault, NotDone
 from sealrun_server.store.wakeups import woken
 
 _RETRY_SECONDS = 0.5
@@ -72,8 +73,10 @@ class Supervisor:
         while True:
             try:
                 has_more = await self._one_round(loop, state)
-            except Unavailable:
-                # The store has logged that, and the health check sees it for itself.
+            except Unavailable as error:
+                # The store has logged that. The health check meets any other fault itself, but this one may
+                # strike only the loop's own statements.
+                state.failures += isinstance(error, NotDone) and error.fault is Fault.BROKEN
                 await asyncio.sleep(2 * _RETRY_SECONDS)
             except (Exception, asyncio.CancelledError):
                 # A round may also end in the cancellation of something that it awaited.

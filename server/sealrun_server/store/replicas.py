@@ -20,6 +20,8 @@ from sealrun_server.store.database import Database
 from sealrun_shared.errors import Conflict
 
 _BEAT_SECONDS = 1
+# Signs of life within each beat. They tell a replica that is busy with the writers' lock from one that stalled.
+_PULSES = 5
 _SILENCE_SECONDS = 10
 # Time to connect again, so that a restart of PostgreSQL costs no device its link.
 _GRACE_SECONDS = 4
@@ -130,7 +132,10 @@ class Membership:
         absent = {replica: at for replica, at in self._seen.items() if now - at < _GRACE_SECONDS}
         self._seen = absent | dict.fromkeys(present, now)
         connection.execute(_END_SESSIONS_OF_DEAD, {"spared": list(self._seen)})
-        self._leaving.wait(_BEAT_SECONDS)
+        for _ in range(_PULSES):
+            if self._leaving.wait(_BEAT_SECONDS / _PULSES):
+                return
+            connection.exec_driver_sql("SELECT 1")
 
     def _subscribe(self) -> Connection:
         with self._new_session() as connection:

@@ -47,6 +47,7 @@ class Session:
         self._began: float | None = None
         # Its transaction has begun, so a writer holds the write lock.
         self.has_turn = False
+        self.is_committing = False
         # How many of its transactions the database has seen through, and what ended the last if it did not.
         self.served = 0
         self.fault: Fault | None = None
@@ -62,24 +63,24 @@ class Session:
 
     @contextmanager
     def transaction(self, *, writes: bool, replica: str | None = None) -> Iterator[Connection]:
-        committing, fault, self._began = False, None, time.monotonic()
+        fault, self._began = None, time.monotonic()
         try:
             self._connection = self._connection or self._source.connect()
             with engine.transaction(self._connection, writes=writes, replica=replica):
                 self.has_turn = True
                 yield self._connection
-                committing = writes
+                self.is_committing = writes
         except Exception as error:
             if not (fault := fault_behind(error, writes=writes)):
                 raise
             log.error("database failed", cause=str(error.orig))  # type: ignore[attr-defined]
             if fault is Fault.READ_ONLY and self.is_connected:
                 self._sockets.cut()
-            is_unsettled = committing and self._source.dialect.name == "postgresql"
+            is_unsettled = self.is_committing and self._source.dialect.name == "postgresql"
             raise (Unsettled if is_unsettled else NotDone)(fault) from error
         finally:
             self.served += fault is None
-            self._began, self.has_turn, self.fault = None, False, fault
+            self._began, self.has_turn, self.is_committing, self.fault = None, False, False, fault
 
     def close(self) -> None:
         if self._connection:

@@ -9,6 +9,7 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.output import as_json, cell, say, show, table
+from sealrun_shared.errors import SealrunError
 
 UNFINISHED = ("awaiting_approval", "queued", "running")
 _REDRAW_SECONDS = 0.2
@@ -24,7 +25,15 @@ def follow(
         if "counts" in result and sys.stderr.isatty():
             _draw_progress(result)
     while result["status"] in going:
-        result = api().get("runs", result["run_id"], wait_seconds=30, **view or {})
+        run_id = result["run_id"]
+        try:
+            result = api().get("runs", run_id, wait_seconds=30, **view or {})
+        except SealrunError as error:
+            if run_id not in error.message:
+                error.message += (
+                    f" Only the wait has failed: {run_id} may still run, so do not start it again."
+                )
+            raise
     return result
 
 
