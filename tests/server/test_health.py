@@ -198,7 +198,10 @@ async def test_a_long_transaction_is_no_fault_and_a_crowd_shares_one_check(
 @needs_postgres
 async def test_postgresql_that_answers_but_cannot_write(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(lookout, "_PATIENCE_SECONDS", 0)
-    async with running_service(tmp_path, database_url=(url := cluster.new_database())) as service:
+    url = cluster.new_database()
+    # This must not pass for a fault.
+    cluster.sql(f"ALTER DATABASE {url.rpartition('/')[2]} SET temp_file_limit = 0")
+    async with running_service(tmp_path, database_url=url) as service:
         database = service.database
 
         def add(digest):

@@ -24,9 +24,11 @@ _APART_SECONDS = 0.2
 _PROBE_SECONDS = SLOW_SECONDS + 0.1
 # One result with all its output, in SQLite's log and again in its main file.
 _LEAST_FREE_BYTES = 4 * limits.OUTPUT_BYTES
-# PostgreSQL does not tell how much room it has. This makes it put 1 MiB on its disk for a moment.
+# PostgreSQL does not tell how much room it has. This makes it put 1 MiB on its disk for a moment,
+# unless its admin has forbidden that.
 _SPILL = """SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
-    SELECT count(*) FROM unnest(array_fill(repeat('x', 1024), ARRAY[1024]))"""
+    SELECT count(*) FROM unnest(array_fill(repeat('x', 1024), ARRAY[1024]))
+    WHERE pg_size_bytes(current_setting('temp_file_limit')) NOT BETWEEN 0 AND 2000000"""
 log = structlog.get_logger()
 
 Standing = Literal["ok", "held", "keys_need_recovery"]
