@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
 import signal
 
@@ -239,8 +240,13 @@ def test_a_replica_that_stalls_with_the_writers_lock_is_passed_by_and_recovers(p
         # Each replica's sweep queues up for the lock.
         wait_until(lambda: len(first.sql(waiting)) == 2)
         second.server.popen.send_signal(signal.SIGSTOP)
+        # Its writer could otherwise finish before the signal takes effect.
+        os.waitpid(second.server.popen.pid, os.WUNTRACED)
     try:
-        wait_until(lambda: first.http("none").get("/healthz").json().get("reason") == Fault.LOCKED)
+        wait_until(
+            lambda: first.http("none").get("/healthz").json().get("reason") == Fault.LOCKED,
+            first.server.describe,
+        )
         wait_until(lambda: not online(first, far), seconds=28)
         first.add_client()
     finally:
