@@ -43,6 +43,8 @@ START = Checkpoint(0, "")
 class Verification:
     entries: int
     not_yet_checkpointed: int
+    # The public key, in hex, that signs checkpoints and erasures.
+    audit_key: str
 
 
 class Tampered(Untrusted):
@@ -102,7 +104,9 @@ async def verify(database: Database, checkpoints: list[Checkpoint]) -> Verificat
         if checkpoint.number > last.number:
             raise Tampered(f"entries {last.number + 1} to {checkpoint.number} were removed from its end")
         raise Tampered(f"the entries up to {checkpoint.number} are not those that a checkpoint signed")
-    return Verification(last.number, last.number - checkpoints[-1].number)
+    return Verification(
+        last.number, last.number - checkpoints[-1].number, database.home.audit_key.public.hex()
+    )
 
 
 def _hashes_after(tx: Transaction, previous: Checkpoint) -> list[str]:

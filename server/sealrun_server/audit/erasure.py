@@ -1,8 +1,8 @@
 """Taking a run's arguments out of its audit entry, in a way that the chain can still be checked.
 
 The entry keeps its hash, so the chain links up and its checkpoints hold. What is left of it is vouched for twice:
-by a keyed digest inside it, which a thief of the database cannot make, and by its new hash in a later entry,
-which an export can be checked against without any key.
+by a keyed digest inside it, which the server checks quickly, and by a later entry with the audit key's signature,
+which an export can be checked against. A thief of the database can make neither.
 """
 
 from collections.abc import Sequence
@@ -16,11 +16,13 @@ from sealrun_server.store.tables import audit_entries
 from sealrun_server.store.transaction import Transaction
 
 _MARK = ',"erased":"'
+_REQUESTED = "run.requested"
+_SIGNED_AS = b"sealrun audit.erased "
 _NUMBER = audit_entries.c.number
 # Joined with '', the action cannot tempt the database away from the run's index.
 _REQUESTS = select(_NUMBER).where(
     audit_entries.c.run_id.in_(bindparam("ids", expanding=True)),
-    audit_entries.c.action + "" == "run.requested",
+    audit_entries.c.action + "" == _REQUESTED,
 )
 _earlier = audit_entries.alias("earlier")
 _PREVIOUS = select(_earlier.c.hash).where(_earlier.c.number == _NUMBER - 1).scalar_subquery()
@@ -35,11 +37,16 @@ def requests_of(tx: Transaction, run_ids: Sequence[str]) -> list[int]:
     return [row.number for row in tx.all_of(_REQUESTS, run_ids)]
 
 
-def erase_arguments(tx: Transaction, numbers: Sequence[int]) -> None:
-    rewritten, new_hashes = [], {}
-    for *values, stored, previous in tx.all_of(_ENTRIES, numbers):
+def erase_arguments(tx: Transaction, numbers: Sequence[int], first_recent: str) -> None:
+    """Of those entries, only the requests of runs whose id is below `first_recent` lose them."""
+    rewritten, digests = [], {}
+    for entry in tx.all_of(_ENTRIES, numbers):
+        *values, stored, previous = entry
         # Either it was erased before, or it was tampered with and must stay as evidence.
         if stored != log.entry_hash(previous, values):
+            continue
+        # Judged by what the hash covers, since whatever chose the entry came from the database too.
+        if entry.action != _REQUESTED or entry.run_id >= first_recent:
             continue
         number, *columns, text = values
         details = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
@@ -48,10 +55,12 @@ def erase_arguments(tx: Transaction, numbers: Sequence[int]) -> None:
         rest = msgspec.json.encode(details).decode().removesuffix("}")
         text = rest + _mark(tx, previous, [number, *columns, rest], stored)
         rewritten.append({"entry": number, "details": text})
-        new_hashes[str(number)] = log.entry_hash(previous, [number, *columns, text])
+        # With the stored hash, or a forged entry could be erased under its own hash and then be given the true one.
+        digests[str(number)] = log.entry_hash(previous, [number, *columns, text, stored])
     if rewritten:
         tx.execute_many(_REWRITE, rewritten)
-        log.record(tx, None, "audit.erased", entries=new_hashes)
+        signature = tx.home.audit_key.sign(_SIGNED_AS + msgspec.json.encode(digests))
+        log.record(tx, None, "audit.erased", entries=digests, signature=signature.hex())
 
 
 def was_erased_here(tx: Transaction, previous: str, values: Sequence[Any], stored: str) -> bool:

@@ -51,6 +51,8 @@ OVERDUE_ARGUMENTS = (
 class OldArguments:
     run_ids: list[str]
     audit_entries: list[int]
+    # The id of any run that is too young to lose its arguments sorts after this.
+    first_recent: str
 
 
 def cutoff_for(tx: Transaction, days: int) -> int:
@@ -77,18 +79,17 @@ def overdue_arguments(tx: Transaction) -> OldArguments | None:
     if days is None:
         return None
     cutoff = cutoff_for(tx, days)
-    found = tx.all(
-        OVERDUE_ARGUMENTS, cutoff=cutoff, first_recent=lowest_id("run", cutoff), settled=settled_now(tx)
-    )
+    first_recent = lowest_id("run", cutoff)
+    found = tx.all(OVERDUE_ARGUMENTS, cutoff=cutoff, first_recent=first_recent, settled=settled_now(tx))
     run_ids = [row.id for row in found]
-    return OldArguments(run_ids, erasure.requests_of(tx, run_ids)) if run_ids else None
+    return OldArguments(run_ids, erasure.requests_of(tx, run_ids), first_recent) if run_ids else None
 
 
 def erase_arguments(tx: Transaction, due: OldArguments) -> None:
     tx.execute(
         update(runs).where(runs.c.id.in_(due.run_ids)).values(arguments={}, arguments_removed_at=tx.now)
     )
-    erasure.erase_arguments(tx, due.audit_entries)
+    erasure.erase_arguments(tx, due.audit_entries, due.first_recent)
 
 
 def _output_days(tx: Transaction) -> int:
