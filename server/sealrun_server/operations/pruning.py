@@ -33,8 +33,14 @@ class Pruning:
             return False
         if settings.proposal_retention_days and await database.write(_delete_old_proposals):
             return True
-        if settings.run_retention_days:
-            self._after = await database.write(partial(deletion.delete_old_runs, after=self._after))
+        if await database.read(deletion.has_rows_to_clear):
+            await database.write(deletion.clear_some)
+            return True
+        if days := settings.run_retention_days:
+            old = await database.read(partial(deletion.find_old_runs, days=days, after=self._after))
+            if old.ids:
+                await database.write(partial(deletion.delete_runs, ids=old.ids, days=days))
+            self._after = old.reached
         if not self._after:
             self._next_pass = time.monotonic() + _REST_SECONDS
         return bool(self._after)

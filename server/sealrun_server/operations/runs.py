@@ -23,7 +23,7 @@ from sealrun_server.runs.flows.view import FlowResult, flow_result
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage, waiting_steps
 from sealrun_server.runs.outcome import Page, RunResult, run_result
-from sealrun_server.runs.records import executions_of, run_or_none
+from sealrun_server.runs.records import NOT_DELETED, executions_of, run_or_none
 from sealrun_server.runs.requests import Accepted, Request
 from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.status import UNFINISHED, Status
@@ -208,7 +208,7 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
             "is_fleet",
         )
     )
-    found = select(*columns, device.limit(1).scalar_subquery().label("device"))
+    found = select(*columns, device.limit(1).scalar_subquery().label("device")).where(NOT_DELETED)
     if not principal.holds(PersonRole.ADMIN):
         found = found.where(runs.c.person_id == principal.person_id)
     if wanted.status:

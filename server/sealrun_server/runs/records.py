@@ -24,6 +24,9 @@ CALLER_COLUMNS = tuple(
     select(column).where(runs.c.id == executions.c.run_id).scalar_subquery().label(column.name)
     for column in (runs.c.person_id, runs.c.requester)
 )
+# In place of the fingerprint of a run whose rows are being removed: see runs/deletion.py.
+DELETED = "deleted"
+NOT_DELETED = runs.c.fingerprint != DELETED
 UPDATE_EXECUTION = update(executions).where(executions.c.id == bindparam("execution"))
 
 _OF_RUN = EXECUTIONS.where(
@@ -43,7 +46,8 @@ class Move:
 
 
 def run_or_none(tx: Transaction, run_id: str) -> Record | None:
-    return tx.first(_RUN, id=run_id)
+    run = tx.first(_RUN, id=run_id)
+    return run if run and run.fingerprint != DELETED else None
 
 
 def runs_of(tx: Transaction, owned: Iterable[Record]) -> dict[str, Record]:
@@ -68,7 +72,10 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
         if each.to not in NEXT.get(execution.status, ()):
             raise AssertionError(f"an execution cannot go from {execution.status} to {each.to}")
         row = {"execution": execution.id, "status": each.to.value, "message": each.message, "deadline": None}
-        updates[tuple(each.columns)].append(row | each.columns)
+        # Retention finds the output of a flow's steps by the flow's own, so one that is cut off has an empty one.
+        is_flows_end = execution.status == Status.RUNNING and execution.tool_id.startswith("flow.")
+        columns = {"stdout": b"", "stderr": b"", **each.columns} if is_flows_end else each.columns
+        updates[tuple(columns)].append(row | columns)
         counts[execution.run_id].update({execution.status: -1})
         counts[execution.run_id].update({each.to.value: 1})
         _audit(tx, owners[execution.run_id], each)
