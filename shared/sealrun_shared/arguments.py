@@ -9,6 +9,7 @@ import msgspec
 
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid, did_you_mean
+from sealrun_shared.patterns import places_in
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Parameter, ValueType
 
@@ -30,13 +31,16 @@ _TYPE_WORDS = {
 }
 _TOO_LARGE = f"over the limit of {limits.ARGUMENT_BYTES // limits.KIB} KiB"
 _PROBLEMS_SHOWN = 10
+# A step is one character at one place in a pattern. Starting a match costs about as much as this many.
+_MATCHING_STEPS, _STEPS_TO_START = 20_000_000, 500
+_TOO_COSTLY = "too long to check against a pattern this large. Send less, or have the pattern simplified"
 
 
 def check_arguments(parameters: Sequence[Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
     """The caller's arguments in their normal form, or Invalid with every problem."""
     settable = {parameter.name: parameter for parameter in parameters if not parameter.fixed}
     checked: dict[str, Any] = {}
-    problems = []
+    problems, steps = [], 0
     # A fixed parameter reads as unknown: the caller never learns that it exists.
     unknown = [name for name in given if name not in settable]
     for name in unknown[:_PROBLEMS_SHOWN]:
@@ -49,6 +53,9 @@ def check_arguments(parameters: Sequence[Parameter], given: Mapping[str, Any]) -
                 checked[name] = check_value(parameter, given[name])
             except Invalid as error:
                 problems.append(f"Argument '{name}' {error.message}.")
+            steps += _matching_steps(parameter, given[name])
+            if steps > _MATCHING_STEPS:
+                raise Invalid(" ".join(problems) or f"The arguments together are {_TOO_COSTLY}.")
         elif parameter.required and parameter.default is None:
             problems.append(f"Argument '{name}' is required: give {_TYPE_WORDS[parameter.type]}.")
     if problems:
@@ -68,6 +75,8 @@ def check_value(parameter: Parameter, value: Any) -> Any:
     """One value in its normal form. The error is the rest of a sentence, and never repeats the value."""
     _check_portable(value, depth=1)
     value = _as_type(value, parameter.type)
+    if _matching_steps(parameter, value) > _MATCHING_STEPS:
+        raise Invalid(f"is {_TOO_COSTLY}")
     if parameter.type is not ValueType.ARRAY:
         _check_constraints(parameter, value)
         return value
@@ -84,17 +93,27 @@ def check_value(parameter: Parameter, value: Any) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def compile_pattern(pattern: str) -> Any:
-    """RE2 matches in linear time, so no pattern lets a caller's value stall the server or a device."""
+    """RE2 never backtracks, so the time that a match takes has a bound."""
     import re2  # Loaded on first use, to keep an idle device agent small.
 
     options = re2.Options()
     options.log_errors = False
+    options.never_capture = True
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
         raise Invalid(
             "is not a valid RE2 regular expression (look-around and back-references are not available)"
         ) from error
+
+
+def _matching_steps(parameter: Parameter, value: Any) -> int:
+    if parameter.pattern is None:
+        return 0
+    # RE2 still captures named groups, and carries their positions along at every step.
+    width: int = (1 + compile_pattern(parameter.pattern).groups // 4) * places_in(parameter.pattern)
+    texts = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+    return width * sum(map(len, texts)) + _STEPS_TO_START * len(texts)
 
 
 def _as_type(value: Any, wanted: ValueType) -> Any:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sealrun_shared import limits
 from sealrun_shared.arguments import check_arguments, with_defaults
 from sealrun_shared.errors import Invalid
+from sealrun_shared.patterns import places_in
 from sealrun_shared.tool import Parameter, ValueType
 
 ANY_VALUE = st.recursive(
@@ -93,3 +94,24 @@ def test_empty_values_are_real_defaults_and_real_arguments():
     ]
     checked = check_arguments(parameters, {"force": False, "count": None})
     assert with_defaults(parameters, checked) == {"count": 0, "force": False, "note": ""}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "places"),
+    [
+        (r"[\p{L}.][])[:alpha:]]{0,79}", 80),
+        (r"(ab{10}){5,}\(\x{100}", 57),
+        (r"(abc)*(?i)\Q\E{100}", 300),
+    ],
+)
+def test_a_patterns_repeats_are_written_out(pattern, places):
+    assert places_in(pattern) == places
+
+
+def test_no_pattern_and_text_together_can_take_long():
+    wide = [Parameter(name=name, description="", pattern="[ab]*a[ab]{999}") for name in "xy"]
+    assert check_arguments(wide, {"x": "a" * 15_000})
+    for values in ({"x": "a" * 60_000}, {"x": "a" * 15_000, "y": "a" * 15_000}):
+        with pytest.raises(Invalid, match="too long to check"):
+            check_arguments(wide, values)
+    assert check_arguments([Parameter(name="x", description="", pattern=r"[\pL ]+")], {"x": "a" * 65_000})
