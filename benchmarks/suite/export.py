@@ -21,6 +21,7 @@ _GROWTH_MIB, _CLI_MIB = 150, 100
 async def measure(bench: Bench) -> AsyncIterator[Row]:
     site = bench.site
     async with large_run(bench) as (_, run_id, count):
+        yield Row(f"Server after taking in {count} results", memory_mib=resident_mib(site.server.popen.pid))
         # What it freed after taking the results in would hide any growth.
         site.server.stop()
         site.start()

@@ -80,10 +80,16 @@ class SocketProtocol(WebSocketsSansIOProtocol):
                 return
         super().data_received(data)
 
+    def handle_bytes(self, event: Frame) -> None:
+        super().handle_bytes(event)
+        # The parser keeps its last frame until the next one comes.
+        event.data = b""
+
     def handle_cont(self, event: Frame) -> None:
         # Empty fragments count nothing towards a message's size.
         if len(self.frames) < _FRAGMENTS:
             super().handle_cont(event)
+            event.data = b""
         else:
             self.transport.abort()
 

@@ -97,23 +97,28 @@ class Conversation:
     async def _listen(self) -> None:
         allowance = Allowance(_MESSAGES_PER_SECOND)
         while True:
-            frame = await self._receive()
-            message = messages.decode_to_server(frame)
-            cost = 1 + len(frame) / _BYTES_PER_MESSAGE + _COSTLY * isinstance(message, Refresh | TrustReport)
-            while pause := allowance.take(cost):
-                await asyncio.sleep(pause)
-            match message:
-                case Report():
-                    await self._take_report(message)
-                case Pull():
-                    content = await self._hub.contents.submit((self._link.device_id, message.digest))
-                    self._send(messages.Content(message.digest, content))
-                case Refresh():
-                    await self._refresh(message)
-                case TrustReport():
-                    await self._take_trust_report(message)
-                case _:
-                    raise Invalid("A link has only one greeting.")
+            await self._take_message(allowance)
+
+    async def _take_message(self, allowance: Allowance) -> None:
+        """A call of its own, so that an idle link does not keep its last result in memory."""
+        frame = await self._receive()
+        message = messages.decode_to_server(frame)
+        cost = 1 + len(frame) / _BYTES_PER_MESSAGE + _COSTLY * isinstance(message, Refresh | TrustReport)
+        del frame
+        while pause := allowance.take(cost):
+            await asyncio.sleep(pause)
+        match message:
+            case Report():
+                await self._take_report(message)
+            case Pull():
+                content = await self._hub.contents.submit((self._link.device_id, message.digest))
+                self._send(messages.Content(message.digest, content))
+            case Refresh():
+                await self._refresh(message)
+            case TrustReport():
+                await self._take_trust_report(message)
+            case _:
+                raise Invalid("A link has only one greeting.")
 
     async def _take_report(self, report: Report) -> None:
         result, _ = unseal(report.result, Result, [self._public_key])
