@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from sealrun_server.offload import shares
+from sealrun_server.offload import pool, shares
 from sealrun_server.offload.pool import TooCostly
 from sealrun_server.offload.shares import Share
 from sealrun_shared.errors import RateLimited, SealrunError
@@ -47,3 +47,9 @@ async def test_a_process_that_dies_is_replaced():
     with pytest.raises(SealrunError, match="ended early"):
         await share.run(partial(os._exit, 1), 1)
     assert (await share.run(partial(time.sleep, 0), 1))[0] is None
+
+
+async def test_a_process_is_given_none_of_the_servers_secrets(monkeypatch):
+    monkeypatch.setenv("SEALRUN_DATABASE_URL", "postgresql://sealrun:secret@database/sealrun")
+    pool._end_all()
+    assert (await Share().run(partial(os.getenv, "SEALRUN_DATABASE_URL"), 1))[0] is None

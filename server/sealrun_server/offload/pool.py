@@ -1,6 +1,7 @@
 """The helper processes. They start when first needed, and end with the server, whose pipe they read."""
 
 import atexit
+import os
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from sealrun_server.offload import helper
 from sealrun_shared.errors import Invalid, SealrunError
 
 _PROCESSES = 2
+# What Python needs to start. The rest of the server's environment holds passwords and keys.
+_INHERITED = ("PYTHON", "LD_LIBRARY_PATH", "DYLD_", "SYSTEMROOT", "HOME", "APPDATA", "LANG", "LC_")
 # The result or the error, and the seconds of CPU.
 Outcome = tuple[Any, Exception | None, float]
 
@@ -53,8 +56,11 @@ def _take() -> subprocess.Popen[bytes]:
             _end(process)
         return process
     command = [sys.executable, "-P", "-m", helper.__name__]
+    environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
     # In a session of its own, Ctrl-C at the server's terminal fails no step.
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+    )
 
 
 def _end(process: subprocess.Popen[bytes]) -> int:
