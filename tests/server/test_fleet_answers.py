@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from sealrun_server.doors import run_rows
 from sealrun_server.runs.fleet.answers import Answer
 from sealrun_server.runs.fleet.verdicts import Question, judge
 from sealrun_shared.errors import SealrunError
@@ -107,3 +108,9 @@ def test_output_that_a_logger_kept_back_is_not_judged():
     while len(verdicts) < len(answers):
         verdicts += judge(question, answers[len(verdicts) :])[0]
     assert ["cut short" in str(each) for each in verdicts] == [False, True]
+
+
+def test_an_export_says_where_an_output_is_not_whole():
+    cut = Answer("pc", "linux", "succeeded", 0, None, True, "digest", b"part", b"")
+    for answer, note in ((cut, b"was cut"), (cut._replace(stdout=None), b"has been removed")):
+        assert note in run_rows.as_json([answer]) and note in run_rows.as_csv([], [answer])

@@ -31,13 +31,24 @@ def as_csv(keys: list[str], answers: Sequence[Answer]) -> bytes:
         output = output_of(answer)
         spread = isinstance(output, dict) and output.keys() <= set(keys)
         fields = [output.get(key) if spread else None for key in keys]
-        cells = [*fields, None if spread else output, text_of(answer.stderr), answer.message]
+        cells = [*fields, None if spread else output, text_of(answer.stderr), _message(answer)]
         as_text = [
             json.dumps(cell, ensure_ascii=False) if isinstance(cell, dict | list) else cell for cell in cells
         ]
         return [answer.device, answer.platform, answer.status, answer.exit_code, *as_text]
 
     return spreadsheet.csv_rows(map(row, answers))
+
+
+def _message(answer: Answer) -> str | None:
+    """So that a part of an output, or none, is not taken for all that the script printed."""
+    if answer.digest and answer.stdout is None:
+        note = "Its output has been removed."
+    elif answer.truncated:
+        note = "Its output was cut, so this is not all that it printed."
+    else:
+        return answer.message
+    return f"{answer.message or ''} {note}".lstrip()
 
 
 def as_json(answers: Sequence[Answer]) -> bytes:
@@ -50,7 +61,7 @@ def as_json(answers: Sequence[Answer]) -> bytes:
             "exit_code": each.exit_code,
             "output": output_of(each),
             "stderr": text_of(each.stderr),
-            "message": each.message,
+            "message": _message(each),
         }
         for each in answers
     )
