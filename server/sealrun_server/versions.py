@@ -2,7 +2,8 @@
 
 import functools
 import re
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 _LONGEST = 200
 _VERSION = re.compile(
@@ -13,29 +14,43 @@ _VERSION = re.compile(
 )
 # A date, or a number with its unit.
 _NO_VERSION = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?|[\d.]+ ?[kmgt]i?b", re.IGNORECASE)
-_PRERELEASE = re.compile(r"[. _-]?((?i:alpha|beta|rc|pre|preview|dev|snapshot)(?![a-zA-Z])|[ab](?=\d))")
-_STAGES = {"a": "alpha", "b": "beta", "dev": "~dev", "snapshot": "~snapshot"}
+_PRERELEASE = re.compile(
+    r"[. _-]?((?i:alpha|beta|rc|pre|preview|dev|snapshot)(?![a-zA-Z])|(?:[abd]|fc)(?=\d))"
+)
+_STAGES = {"a": "alpha", "b": "beta", "fc": "rc", "d": "~dev", "dev": "~dev", "snapshot": "~snapshot"}
 # A package's revision, or a build's number as in 5.17.11 (34827).
 _REVISION = re.compile(r"(.*)-(\d.*)|([^ (]*) ?\((.*)\)")
 # Debian's marks for a source that it has repacked.
 _REPACKED = re.compile(r"[+.~](dfsg|ds|repack)\d*(\.\d+)?$")
 _PART = re.compile(r"(\+?~|\^)|([^\da-z~^]*)(?:(\d+)|([a-z]+))")
-# What may follow a part, lowest first. Where dpkg and rpm differ, it is as in the one whose packages
-# use that form: + is dpkg's, and 2.el9 before 2.1.el9 is rpm's.
+# What may follow a part of a program's own version, lowest first.
 _NEXT = ("~", "end", "^", "0", "a", "+~", "+0", "+a", "-0", "-a", ".a", ".0")
 _RANKS = {kind: chr(ord("A") + rank) for rank, kind in enumerate(_NEXT)}
+_DPKG_PART = re.compile(r"(\D*)(\d*)")
+_RPM_PART = re.compile(r"([~^])|(\d+)|([a-zA-Z]+)")
+# What only one system's packages have in their versions.
+_MARKS = {
+    "dpkg": re.compile(r"[+~]deb\d|ubuntu|dfsg|~bpo|\+nmu|\+(b|ds)\d*(-|$)"),
+    "rpm": re.compile(r"[.+](el|fc|amzn)\d|\^"),
+}
 
 
 class Version(NamedTuple):
-    """Each text sorts in version order."""
-
     epoch: int | None
-    # These two as a package manager orders them.
+    # These two as they were written. The revision, or a build's number, is empty where there is none.
     upstream: str
-    # Empty where there is none.
     revision: str
-    # The program's own version as people order it, without the packager's marks.
+    # Sorts as people order the program's own version, without the packager's marks.
     bare: str
+    # Whether it is written as only a package's is, and whose, if that shows.
+    is_package: bool
+    system: str | None
+    # Whether `bare` reads more into it than dpkg and rpm do, as with a beta.
+    is_interpreted: bool
+
+    @property
+    def key(self) -> str:
+        return self.bare + (self.revision and _key(self.revision))
 
 
 @functools.lru_cache(maxsize=8192)
@@ -45,33 +60,93 @@ def _read(text: str) -> Version | None:
         return None
     rest, revision = whole["rest"], ""
     if parts := _REVISION.fullmatch(rest):
-        rest, revision = parts[1] or parts[3] or "", _key(parts[2] or parts[4])
-    really = _read(rest.partition("really")[2].lstrip("."))
-    bare = really.bare if really else _bare_key(whole["numbers"], _REPACKED.sub("", rest))
-    upstream = _key(whole["numbers"] + rest)
-    return Version(int(whole["epoch"]) if whole["epoch"] else None, upstream, revision, bare)
+        rest, revision = parts[1] or parts[3] or "", parts[2] or parts[4]
+    really, own = _read(rest.partition("really")[2].lstrip(".")), _REPACKED.sub("", rest)
+    system = next((name for name, mark in _MARKS.items() if mark.search(text)), None)
+    return Version(
+        epoch=int(whole["epoch"]) if whole["epoch"] else None,
+        upstream=whole["numbers"] + rest,
+        revision=revision,
+        bare=really.bare if really else _bare_key(whole["numbers"], own),
+        is_package=bool(whole["epoch"] or system or (parts and parts[2])),
+        system=system,
+        is_interpreted=bool(really or own != rest or _PRERELEASE.match(rest)),
+    )
 
 
 def read_version(text: str) -> Version | None:
     return _read(text.strip()) if len(text) <= _LONGEST else None
 
 
-def compare(version: Version, bound: Version) -> int:
+def compare(version: Version, bound: Version) -> int | None:
     """Below, at or above zero. `bound` is what someone asked about, and what it leaves out does not count.
 
-    Whoever asks for < 1.8.7 means the program's version, which in 2:1.8.4-2+deb12u2 is 1.8.4. An epoch counts
-    only where both have one, since advisories give rpm's and inventories mostly leave it out.
+    Whoever asks for < 1.8.7 means the program's version, which in 2:1.8.4-2+deb12u2 is 1.8.4.
+    None where the answer depends on something that neither of them shows.
     """
-    if version.epoch is not None and bound.epoch is not None and version.epoch != bound.epoch:
-        return version.epoch - bound.epoch
-    ours, theirs = (each[1:3] if bound.revision else (each.bare,) for each in (version, bound))
-    return (ours > theirs) - (ours < theirs)
+    if version.is_package or bound.is_package:
+        systems = systems_of([version] if version.system else [bound])
+        signs = {_as_packages(version, bound, system) for system in systems}
+    else:
+        signs = {_sign(version.key, bound.key) if bound.revision else _sign(version.bare, bound.bare)}
+        # Zoom writes one release as 5.17.11 (31580) and as 5.17.11.31580. Others mean a fourth number by that.
+        if version.revision.isdigit() and (version.upstream.count("."), bound.upstream.count(".")) == (2, 3):
+            signs.add(_sign(_bare_key(f"{version.upstream}.{version.revision}", ""), bound.bare))
+    return signs.pop() if len(signs) == 1 else None
+
+
+def systems_of(versions: Iterable[Version]) -> list[str]:
+    """The package managers that they may come from."""
+    return sorted({each.system for each in versions if each.system} or _MARKS)
+
+
+def package_key(version: Version, system: str) -> tuple[Any, Any]:
+    """Sorts as that package manager does, within one epoch."""
+    return _ORDERS[system](version.upstream), _ORDERS[system](version.revision)
+
+
+def _as_packages(version: Version, bound: Version, system: str) -> int:
+    # dpkg always reports an epoch that it has. Lists of rpm's packages mostly leave it out.
+    epoch = (version.epoch or 0) if system == "dpkg" else version.epoch
+    if epoch is not None and bound.epoch is not None and epoch != bound.epoch:
+        return _sign(epoch, bound.epoch)
+    if bound.revision:
+        return _sign(package_key(version, system), package_key(bound, system))
+    signs = {name: _sign(key(version.upstream), key(bound.upstream)) for name, key in _ORDERS.items()}
+    is_disputed = len(set(signs.values())) > 1 and not (version.is_interpreted or bound.is_interpreted)
+    return signs[system] if is_disputed else _sign(version.bare, bound.bare)
+
+
+def _sign(ours: Any, theirs: Any) -> int:
+    return int(ours > theirs) - int(ours < theirs)
+
+
+def _dpkg_key(text: str) -> list[int]:
+    """Text and numbers take turns. In text, ~ is before the end, and letters are before other signs."""
+    key = []
+    for signs, digits in _DPKG_PART.findall(text or "0"):
+        key += [-1 if each == "~" else ord(each) + 256 * (not each.isalpha()) for each in signs]
+        key += [0, int(digits or 0)]
+    return key
+
+
+def _rpm_key(text: str) -> list[tuple[int, Any]]:
+    """Separators do not count. Lowest first: ~, the end, ^, letters, a number."""
+    parts = _RPM_PART.findall(text)
+    key: list[tuple[int, Any]] = [
+        (3, int(digits)) if digits else (2, letters) if letters else (-1 if mark == "~" else 1, "")
+        for mark, digits, letters in parts
+    ]
+    return [*key, (0, "")]
+
+
+_ORDERS: dict[str, Callable[[str], Any]] = {"dpkg": _dpkg_key, "rpm": _rpm_key}
 
 
 def version_key(text: str) -> str | None:
     """Text that sorts in version order, from the first number on. None where there is none."""
     version = read_version(re.sub(r"^\D+", "", text))
-    return version and version.bare + version.revision
+    return version and version.key
 
 
 def _bare_key(numbers: str, rest: str) -> str:

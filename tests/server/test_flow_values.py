@@ -1,11 +1,16 @@
 """A flow never acts on a value that it could not tell."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from sealrun_server.catalog.builtins import read_library
 from sealrun_server.catalog.definition import parse_definition
 from sealrun_server.catalog.flows import shapes
 from sealrun_server.catalog.flows.pinning import with_pins
+from sealrun_server.offload.shares import Share
+from sealrun_server.runs.flows.values import Evaluator, Scope, as_json
+from sealrun_shared.errors import Invalid
 from sealrun_shared.tool import Pins, Platform
 from tests.server.test_fleet_answers import COSTLY
 from tests.server.test_flows import lines, run, step, writer
@@ -34,6 +39,24 @@ def test_a_misspelt_field_fails_the_step_and_writes_nothing(site, device, tmp_pa
     assert lines(file) == []
     assert ran({"loop": "{{steps.check.output.disks[?gb > 10]}}", "steps": write})["status"] == "succeeded"
     assert lines(file) == ["x"]
+
+
+async def test_a_list_that_was_cut_at_its_limit_is_not_taken_for_the_whole():
+    cut = {"total": 3, "software": [{"name": "a"}, {"name": "b"}]}
+    outputs = {"apps": cut, "branch": cut, "loop": [cut], "whole": cut | {"total": 2}}
+    scope = Scope({"item": as_json(cut)}, {key: {"output": as_json(each)} for key, each in outputs.items()})
+    tools = {"apps": "builtin.software.list", "whole": "builtin.software.list", "branch": "", "loop": ""}
+    evaluator = Evaluator(Share(), Mock(seconds=0), tools, names_fields=True)
+    for path in ("steps.apps.output", "steps.branch.output", "steps.loop.output[0]", "item"):
+        for text in ("%s.software", "%s.software[?name == 'c']", "length(%s.software)", "%s.software[:3]"):
+            for strict in (True, False):
+                with pytest.raises(Invalid, match="only part of 'software'"):
+                    await evaluator.fill("{{" + text % path + "}}", scope, strict=strict)
+        with pytest.raises(Invalid, match="only part of 'software'"):
+            await evaluator.first_true([f"{path}.software[?name == 'c']"], scope)
+        assert await evaluator.fill("{{" + path + ".software[:2].name}}", scope) == ["a", "b"]
+        assert await evaluator.fill("{{" + path + "}}", scope) == cut
+    assert await evaluator.fill("{{steps.whole.output.software}}", scope) == cut["software"]
 
 
 def test_a_costly_expression_is_stopped_in_the_flows_output_too(site, device):

@@ -6,20 +6,21 @@ import subprocess
 
 import pytest
 
-from sealrun_server.versions import compare, read_version
+from sealrun_server.expressions import Expression, Fields, Unknown
+from sealrun_server.versions import compare, package_key, read_version
 from tests.support import needs
 
 
 def sign(first, second):
-    order = compare(read_version(first), read_version(second))
-    return (order > 0) - (order < 0)
+    return compare(read_version(first), read_version(second))
 
 
-def pairs_of(*parts):
+def pairs_of(*parts, system="dpkg"):
     """Neighbours in our own order are the hardest pairs, and by them the whole order follows."""
     every = ["".join(each) for each in itertools.product(*parts)]
-    ordered = sorted(random.Random(1).sample(every, min(len(every), 250)), key=read_version)
-    return list(itertools.pairwise(ordered))
+    chosen = random.Random(1).sample(every, min(len(every), 250))
+    chosen.sort(key=lambda text: (read_version(text).epoch or 0, package_key(read_version(text), system)))
+    return list(itertools.pairwise(chosen))
 
 
 def answers(command, script):
@@ -46,13 +47,19 @@ def test_dpkg_agrees():
             "+9",
             "+~cs1",
             "rc1",
+            ".a",
+            ".R1",
+            ".1",
+            ".ds1",
         ],
         ["-1", "-10", "-2", "-2.1", "-0"],
         ["", "+deb12u2", "+deb12u10", "+b1", "~bpo12+1", "ubuntu0.1", "ubuntu1~22.04", "build1"],
     )
     test = "dpkg --compare-versions"
     script = "\n".join(f"{test} {a} lt {b} && echo -1 || ({test} {a} eq {b}; echo $?)" for a, b in pairs)
-    assert [sign(*pair) for pair in pairs] == answers(["bash"], script)
+    for pair, expected in zip(pairs, answers(["bash"], script), strict=True):
+        shows_system = any(read_version(each).system for each in pair)
+        assert sign(*pair) == expected or (sign(*pair) is None and not shows_system), pair
 
 
 @needs.program("rpm")
@@ -60,9 +67,10 @@ def test_rpm_agrees():
     pairs = pairs_of(
         ["0:", "32:"],
         ["5.14.1", "5.9.1", "8.7", "2024"],
-        ["", "p1", "k", "~rc1", "~rc10", "^20240101gitabc", ".1"],
+        ["", "p1", "k", "~rc1", "~rc10", "^20240101gitabc", ".1", ".a", "+1", "_2", "P1"],
         ["-1", "-284", "-284.11.1", "-284.9.1", "-0.3.rc1"],
         [".el9", ".el9_2", ".el9_2.1", ".el9_10", ".fc40", ".amzn2023.0.1"],
+        system="rpm",
     )
     script = "\n".join(f'print(rpm.vercmp("{a}", "{b}") .. " ")' for a, b in pairs)
     assert [sign(*pair) for pair in pairs] == answers(["rpm", "--eval", f"%{{lua:{script}}}"], "")
@@ -102,6 +110,24 @@ def test_dotnet_agrees():
         ("3.1.4_1", 1, "3.1.4"),
         ("128.0b3", -1, "128.0"),
         ("2.0~rc1-1", 1, "2.0 Beta 2"),
+        # Where dpkg and rpm disagree.
+        ("1.0.a-1+deb12u1", 1, "1.0.1-1"),
+        ("1.0.a-1.el9", -1, "1.0.1-1"),
+        ("1.0.a-1", None, "1.0.1-1"),
+        ("1.0.a-1", None, "1.0.1"),
+        ("2.0-1+deb12u1", -1, "1:1.0-1"),
+        ("2.0-1", None, "1:1.0-1"),
+        # As Tunnelblick, Zoom, Apache Directory Studio and macOS itself have reported them.
+        ("8.0 (build 6300)", -1, "8.0.1 (build 6301)"),
+        ("8.0 (build 6300)", -1, "8.0.1"),
+        ("4.5.0 (3261.0825)", 0, "4.5"),
+        ("5.17.11 (31580)", None, "5.17.11.31580"),
+        ("5.17.11 (31580)", -1, "6.0.0.33147"),
+        ("2.0.0.v20180908-M14", 1, "2.0.0.v20120312-M3"),
+        ("13.3.1 (a)", -1, "13.4"),
+        ("22E772610a", 1, "22E261"),
+        ("1.0fc1", -1, "1.0"),
+        ("1.0d2", -1, "1.0a1"),
         ("1.1.1w\n", 1, "v1.1.1k"),
     ],
 )
@@ -112,3 +138,23 @@ def test_a_bound_means_what_a_person_means_by_it(reported, order, asked):
 @pytest.mark.parametrize("text", ["latest", "", "2024-01-05", "1.5 GB", "-5", "1" * 201])
 def test_what_is_no_version(text):
     assert read_version(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("max(['1.0.a-1+deb12u1', '1.0.1-1'])", "1.0.a-1+deb12u1"),
+        ("max(['1.0.a-1.el9', '1.0.1-1.el9'])", "1.0.1-1.el9"),
+        ("max(['1.0.a-1', '1.0.1-1'])", None),
+        ("max(['1.0.a-1', '1.0.1-1', '2-1'])", "2-1"),
+        ("'1.0.a-1' < '1.0.1-1'", None),
+        ("'2021-10' > '2021-9'", True),
+        ("'Java 7 Update 55' > 'Java 7 Update 9'", True),
+        ("'14.0' == '14'", True),
+        ("'1.10' == '1.1'", False),
+        ("'007' == '7'", False),
+    ],
+)
+def test_an_expression_gives_the_right_order_or_none(text, expected):
+    value = Expression(text, "where").value(Fields()).value
+    assert isinstance(value, Unknown) if expected is None else value == expected

@@ -1,19 +1,24 @@
 """The built-in tools that return only the first `limit` entries of a list, and count them all in `total`."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from sealrun_server.expressions import Doubted
 
+# Each list, with the field that counts it.
 _LISTS = {
-    "network.ports": "listeners",
-    "printer.list": "printers",
-    "security.admins": "admins",
-    "security.certificates": "certificates",
-    "service.status": "services",
-    "software.list": "software",
-    "startup.items": "items",
-    "updates.pending": "updates",
+    "logs.errors": {"errors": "total", "crashes": "crash_total"},
+    "network.config": {"adapters": "total"},
+    "network.ports": {"listeners": "total"},
+    "network.vpn": {"connections": "total"},
+    "printer.list": {"printers": "total"},
+    "security.admins": {"admins": "total"},
+    "security.certificates": {"certificates": "total"},
+    "service.status": {"services": "total"},
+    "software.list": {"software": "total"},
+    "startup.items": {"items": "total"},
+    "updates.pending": {"updates": "total"},
 }
 
 
@@ -25,14 +30,30 @@ def builtin_suffix(tool: str) -> str | None:
 
 def with_doubts(tool: str, output: Any) -> Any:
     """So that an entry which is missing from such a list is not taken to be missing from the device."""
-    name = _LISTS.get(builtin_suffix(tool) or "")
-    if name is None or not isinstance(output, dict):
+    if not isinstance(output, dict):
         return output
-    entries, total = output.get(name), output.get("total")
-    if not (isinstance(entries, list) and isinstance(total, int) and total > len(entries)):
+    doubts = {
+        name: f"the tool returned only part of '{name}' (narrow its search, or raise its limit)"
+        for name, count in _LISTS.get(builtin_suffix(tool) or "", {}).items()
+        if isinstance(output.get(name), list)
+        and isinstance(output.get(count), int)
+        and output[count] > len(output[name])
+    }
+    if not doubts:
         return output
     doubted = Doubted(output)
-    doubted.doubts = {
-        name: f"the tool returned only part of '{name}' (narrow its search, or raise its limit)"
-    }
+    doubted.doubts = doubts
     return doubted
+
+
+def with_doubts_of_any(tools: Collection[str], value: Any) -> Any:
+    """For what a branch or a loop hands on, which may be the output of any of these tools, or lists of those."""
+    if not (listing := [tool for tool in tools if tool and builtin_suffix(tool) in _LISTS]):
+        return value
+
+    def doubted(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(doubted, part))
+        return next((each for tool in listing if (each := with_doubts(tool, part)) is not part), part)
+
+    return doubted(value)

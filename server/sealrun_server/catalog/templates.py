@@ -200,6 +200,8 @@ def fill(
         if isinstance(found, Unknown):
             # In a selection of fields, null says which are missing.
             is_enough = takes_part or (not strict and isinstance(found.known, dict))
+            if found.is_cut:
+                raise Invalid(f"{{{{{text}}}}} cannot be told{_explained(found, names_fields)}")
             why, found = _explained(found, names_fields), found.known if is_enough else None
         if found is None and strict and not (may_be_left_out and re.fullmatch(r"\s*input\.\w+\s*", text)):
             raise Invalid(f"{{{{{text}}}}} has no value{why} Correct it, or add a fallback with ||.")

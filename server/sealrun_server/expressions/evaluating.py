@@ -8,7 +8,7 @@ from typing import Any
 from jmespath import exceptions, functions, visitor
 
 from sealrun_server.expressions import parsing
-from sealrun_server.expressions.ordering import difference, is_packaging_of, rank_of, sort_keys
+from sealrun_server.expressions.ordering import difference, is_same_version, possible_keys, rank_of
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false
 from sealrun_server.versions import read_version
@@ -25,6 +25,7 @@ _COMPARISONS = {
 }
 _ORDERERS = ("sort", "min", "max", "sort_by", "min_by", "max_by")
 _KINDS = {str: "text", list: "a list", bool: "true or false", int: "a number", float: "a number"}
+_DISPUTED = "depends on which system wrote the versions, and they do not show that"
 _FUNCTIONS = functions.Functions()
 
 
@@ -117,7 +118,8 @@ class _Interpreter(visitor.TreeInterpreter):
             if name in value:
                 self._seen.found.add(path)
                 if isinstance(value, Doubted) and name in value.doubts:
-                    return Unknown(value.doubts[name], value[name] or None, is_unheard=True)
+                    is_cut = isinstance(value[name], list)
+                    return Unknown(value.doubts[name], value[name] or None, is_unheard=True, is_cut=is_cut)
                 return value[name]
         if isinstance(value, Unknown):
             return replace(value, known=None)
@@ -142,7 +144,14 @@ class _Interpreter(visitor.TreeInterpreter):
         items = _items(node["path"], value)
         if node["children"][2] == 0:
             raise Invalid("A slice's step cannot be 0. Leave it out.")
-        return replace(items, known=None) if isinstance(items, Unknown) else super().visit_slice(node, items)
+        if not isinstance(items, Unknown):
+            return super().visit_slice(node, items)
+        # The first entries of a cut list are certain.
+        start, stop, step = node["children"]
+        is_there = (
+            items.is_cut and 0 <= (start or 0) < (stop or 0) <= len(items.known or ()) and (step or 1) > 0
+        )
+        return super().visit_slice(node, items.known) if is_there else replace(items, known=None)
 
     def visit_flatten(self, node: Any, value: Any) -> Any:
         return _over(
@@ -210,12 +219,14 @@ class _Interpreter(visitor.TreeInterpreter):
             if isinstance(right, bool) and isinstance(left, str) and left[:6].lower() in ("true", "false"):
                 return Unknown(f"{_name(first)} is text, so compare it with text in single quotes")
             are_texts = isinstance(left, str) and isinstance(right, str)
-            is_equal = self.COMPARATOR_FUNC["eq"](left, right) or (are_texts and is_packaging_of(left, right))
+            is_equal = self.COMPARATOR_FUNC["eq"](left, right) or (are_texts and is_same_version(left, right))
             return is_equal == (comparison == "eq")
         if (sign := difference(left, right)) is not None:
             return _COMPARISONS[comparison](sign, 0)
         if left is None or right is None:
             return Unknown(f"{_name(first if left is None else second)} has no value to compare")
+        if _kind(left) == _kind(right) == "a version":
+            return Unknown(f"the order of {_name(first)} {_DISPUTED}")
         return Unknown(f"{_name(first)} is {_kind(left)}, which cannot be compared with {_kind(right)}")
 
     def visit_function_expression(self, node: Any, value: Any) -> Any:
@@ -258,14 +269,20 @@ class _Interpreter(visitor.TreeInterpreter):
         kinds = set(map(type, keys))
         if not (kinds <= {int, float} or kinds == {str}):
             return Unknown(f"{name}() needs all numbers or all text")
+        orders = [keys]
         if kinds == {str} and any(map(read_version, keys)):
-            keys = sort_keys([rank for rank in map(rank_of, keys) if rank])
-        if name.startswith("sort"):
-            return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
-        return items[keys.index((min if name.startswith("min") else max)(keys))] if items else None
+            orders = possible_keys([rank for rank in map(rank_of, keys) if rank])
+        first, *others = (_ordered(name, items, each) for each in orders)
+        return first if all(each == first for each in others) else Unknown(f"{name}() {_DISPUTED}")
 
     def _list(self, node: Any, value: Any) -> Any:
         return _items(node["path"], self.visit(node, value))
+
+
+def _ordered(name: str, items: list[Any], keys: list[Any]) -> Any:
+    if name.startswith("sort"):
+        return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
+    return items[keys.index((min if name.startswith("min") else max)(keys))] if items else None
 
 
 def _items(path: Path, value: Any) -> Any:

@@ -27,6 +27,8 @@ class Unknown:
     at_least: int | None = None
     # A fallback stands in for a value that is not there, but not for one that was not heard.
     is_unheard: bool = False
+    # It comes from a list of which only the first entries were returned.
+    is_cut: bool = False
     # The object that lacked a field, and that field's name.
     lacked: tuple[Collection[str], str] | None = None
 

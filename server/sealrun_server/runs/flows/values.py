@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from sealrun_server.catalog import templates
-from sealrun_server.catalog.listings import with_doubts
+from sealrun_server.catalog.listings import with_doubts, with_doubts_of_any
 from sealrun_server.expressions import Expression, Fields
 from sealrun_server.offload.pool import TooCostly
 from sealrun_server.offload.shares import Share
@@ -55,26 +55,20 @@ class Evaluator:
         work = partial(
             templates.fill, template, strict=strict, gapless=strict, names_fields=self.names_fields
         )
-        return await self._evaluate(
-            work, await _parsed(templates.expressions_in(template), template), scope, {}
-        )
+        return await self._evaluate(work, await _parsed(templates.expressions_in(template), template), scope)
 
     async def first_true(self, conditions: Sequence[str], scope: Scope) -> int | None:
         work = partial(templates.first_true, conditions, names_fields=self.names_fields)
         expressions = await _parsed(map(templates.expression, conditions), conditions)
-        number: int | None = await self._evaluate(work, expressions, scope, self.tools)
+        number: int | None = await self._evaluate(work, expressions, scope)
         return number
 
     async def _evaluate(
-        self,
-        work: Callable[[Fields], Any],
-        expressions: list[Expression],
-        scope: Scope,
-        tools: Mapping[str, str],
+        self, work: Callable[[Fields], Any], expressions: list[Expression], scope: Scope
     ) -> Any:
         names, steps = _read_by(expressions, scope)
         size = sum(map(len, names.values())) + sum(len(each["output"]) for each in steps.values() if each)
-        whole = partial(_over, work, names | {"steps": steps}, tools)
+        whole = partial(_over, work, names | {"steps": steps}, self.tools)
         if templates.is_light(expressions, size):
             return msgspec.json.decode(whole())
         self.budget.check_seconds()
@@ -107,6 +101,10 @@ def _read_by(expressions: list[Expression], scope: Scope) -> tuple[dict[str, Raw
 def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Mapping[str, str]) -> bytes:
     root = Fields(msgspec.json.decode(msgspec.json.encode(values)))
     for key, result in root["steps"].items():
-        if result and key in tools:
+        if result and tools.get(key):
             result["output"] = with_doubts(tools[key], result["output"])
+        elif result:
+            result["output"] = with_doubts_of_any(tools.values(), result["output"])
+    if "item" in root:
+        root["item"] = with_doubts_of_any(tools.values(), root["item"])
     return msgspec.json.encode(work(root))
