@@ -9,7 +9,7 @@ from sealrun_server.catalog.definition import parse_definition
 from sealrun_server.catalog.flows import shapes
 from sealrun_server.catalog.flows.pinning import with_pins
 from sealrun_server.offload.shares import Share
-from sealrun_server.runs.flows.values import Evaluator, Scope, as_json
+from sealrun_server.runs.flows.values import Evaluator, Scope, as_json, sources_of
 from sealrun_shared.errors import Invalid
 from sealrun_shared.tool import Pins, Platform
 from tests.server.test_fleet_answers import COSTLY
@@ -43,11 +43,24 @@ def test_a_misspelt_field_fails_the_step_and_writes_nothing(site, device, tmp_pa
 
 async def test_a_list_that_was_cut_at_its_limit_is_not_taken_for_the_whole():
     cut = {"total": 3, "software": [{"name": "a"}, {"name": "b"}]}
-    outputs = {"apps": cut, "branch": cut, "loop": [cut], "whole": cut | {"total": 2}}
+    outputs = {"apps": cut, "branch": cut, "loop": [cut], "inner": cut, "whole": cut | {"total": 2}}
     scope = Scope({"item": as_json(cut)}, {key: {"output": as_json(each)} for key, each in outputs.items()})
-    tools = {"apps": "builtin.software.list", "whole": "builtin.software.list", "branch": "", "loop": ""}
+    listing = [step(key, "builtin.software.list") for key in ("apps", "whole")]
+    steps = [
+        {"key": "branch", "branch": [{"when": "`true`", "steps": listing[:1]}]},
+        {"key": "loop", "loop": "{{`[1]`}}", "steps": listing[1:]},
+        step("inner", "flow.inner"),
+    ]
+    pins = Pins(tools={"linux.builtin.software.list": "", "flow.inner": ""})
+    tools = sources_of(with_pins(parse_definition(flow_definition(steps)), pins).body)
     evaluator = Evaluator(Share(), Mock(seconds=0), tools, names_fields=True)
-    for path in ("steps.apps.output", "steps.branch.output", "steps.loop.output[0]", "item"):
+    for path in (
+        "steps.apps.output",
+        "steps.branch.output",
+        "steps.loop.output[0]",
+        "steps.inner.output",
+        "item",
+    ):
         for text in ("%s.software", "%s.software[?name == 'c']", "length(%s.software)", "%s.software[:3]"):
             for strict in (True, False):
                 with pytest.raises(Invalid, match="only part of 'software'"):

@@ -10,16 +10,30 @@ import msgspec
 from msgspec import Raw
 
 from sealrun_server.catalog import templates
-from sealrun_server.catalog.listings import with_doubts, with_doubts_of_any
+from sealrun_server.catalog.flows.steps import walk
+from sealrun_server.catalog.listings import with_doubts_of_any
 from sealrun_server.expressions import Expression, Fields
 from sealrun_server.offload.pool import TooCostly
 from sealrun_server.offload.shares import Share
 from sealrun_server.runs.flows.budget import Budget
 from sealrun_shared.errors import Invalid
+from sealrun_shared.tool import Flow, ids_named
 
 # Past this much text, even parsing the expressions would hold up the event loop.
 _PARSED_AT_ONCE = 5000
 _NULL = Raw(b"null")
+# For each step, the tools whose output it may give.
+Sources = Mapping[str, Sequence[str]]
+
+
+def sources_of(flow: Flow) -> Sources:
+    """A branch, a loop or a sub-flow may hand on that of any tool that the flow reaches."""
+    reached = list(flow.pins.tools) if flow.pins else []
+    flows = {tool for tool in reached if tool.startswith("flow.")}
+    return {
+        step.key: [step.tool] if step.tool and flows.isdisjoint(ids_named(step.tool)) else reached
+        for step, _ in walk(flow.steps)
+    }
 
 
 def as_json(value: Any) -> Raw:
@@ -46,8 +60,7 @@ class Evaluator:
 
     share: Share
     budget: Budget
-    # The tool that each step calls.
-    tools: Mapping[str, str]
+    tools: Sources
     # Not for an AI client, which may see nothing of a step's output.
     names_fields: bool
 
@@ -98,13 +111,11 @@ def _read_by(expressions: list[Expression], scope: Scope) -> tuple[dict[str, Raw
     return names, steps
 
 
-def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Mapping[str, str]) -> bytes:
+def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Sources) -> bytes:
     root = Fields(msgspec.json.decode(msgspec.json.encode(values)))
     for key, result in root["steps"].items():
-        if result and tools.get(key):
-            result["output"] = with_doubts(tools[key], result["output"])
-        elif result:
-            result["output"] = with_doubts_of_any(tools.values(), result["output"])
+        if result:
+            result["output"] = with_doubts_of_any(tools.get(key, ()), result["output"])
     if "item" in root:
-        root["item"] = with_doubts_of_any(tools.values(), root["item"])
+        root["item"] = with_doubts_of_any(set().union(*tools.values()), root["item"])
     return msgspec.json.encode(work(root))

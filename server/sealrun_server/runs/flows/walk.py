@@ -10,14 +10,14 @@ import msgspec
 
 from sealrun_server.catalog import templates
 from sealrun_server.catalog.flows.checks import is_secret_input, leaves
-from sealrun_server.catalog.flows.steps import keys_read, walk
+from sealrun_server.catalog.flows.steps import keys_read
 from sealrun_server.offload.shares import share_of
 from sealrun_server.runs.admission import NoRoom
 from sealrun_server.runs.flows import calls, memory
 from sealrun_server.runs.flows.budget import Budget, OverBudget
 from sealrun_server.runs.flows.memory import StepRecord
 from sealrun_server.runs.flows.pace import Pace
-from sealrun_server.runs.flows.values import Evaluator, Scope, as_json
+from sealrun_server.runs.flows.values import Evaluator, Scope, as_json, sources_of
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.server_claims import Ending, Job, check_still_ours
 from sealrun_server.runs.status import UNFINISHED, Status
@@ -47,7 +47,7 @@ class Walk:
         self._records: dict[str, StepRecord] = {}
         self._unsaved: dict[str, StepRecord] = {}
         self._read_untrusted = False
-        tools = {step.key: step.tool for step, _ in walk(self._flow.steps)}
+        tools = sources_of(self._flow)
         self._evaluator = Evaluator(share_of(job.run.person_id), budget, tools, not job.run.client_id)
 
     async def run(self) -> Ending:
