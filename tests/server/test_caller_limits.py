@@ -120,28 +120,34 @@ def test_model_steps_are_counted_for_each_person_across_their_flows(tight, perso
 
 def test_a_person_has_only_so_many_model_steps_at_a_time_and_a_restart_loses_no_other(tmp_path):
     with scripted_model() as model, running_installation(tmp_path, **model.settings("openai")) as site:
+        # By default it has room for five new connections at once.
+        model.socket.listen(128)
         asking = [{"key": "say", "prompt": "Hello"}]
         wide = publish_flow(
             site,
             [{"key": "each", "loop": [*range(MODEL_STEPS_AT_ONCE - 1)], "parallel": True, "steps": asking}],
         )
-        pair = publish_flow(site, [{"key": "each", "loop": [1, 2, 3], "parallel": True, "steps": asking}])
+        narrow = publish_flow(site, [{"key": "each", "loop": [1, 2, 3], "parallel": True, "steps": asking}])
         held = [model.will_send("Hi", hold=True) for _ in range(MODEL_STEPS_AT_ONCE)]
         ask(site.api, wide)
-        wait_until(lambda: model.requests == MODEL_STEPS_AT_ONCE - 1)
-        cut_off = ask(site.api, pair)
+        wait_until(lambda: model.requests == MODEL_STEPS_AT_ONCE - 1, lambda: model.requests)
+        cut_off = ask(site.api, narrow)
         wait_until(lambda: model.requests == MODEL_STEPS_AT_ONCE)
 
         model.will_send("For another")
         other = site.add_person("admin").post("runs", tool=publish_flow(site, asking))
         assert (other["output"], model.requests) == ("For another", MODEL_STEPS_AT_ONCE + 1)
 
+        held.append(following := model.will_send("Hi", hold=True))
+        held[MODEL_STEPS_AT_ONCE - 1].released.set()
+        assert following.asked.wait(60)
+
         site.server.kill()
         for step in held:
             step.released.set()
         # Only a step that was asked may read as lost.
         stored = site.sql("SELECT path FROM flow_steps WHERE run_id = :id AND path != 'each'", id=cut_off)
-        assert len(stored) == 1
+        assert len(stored) == 2
 
 
 def test_the_count_reads_only_unfinished_runs(own_site):
