@@ -466,13 +466,23 @@ async def test_an_edit_of_a_deleted_tool_buries_no_later_one_of_its_id(site, pag
 
     await save()
     await expect(page.locator("#save-dialog")).to_be_hidden()
-    await expect(page.locator("#conflict")).to_contain_text("Revision 1 was saved while you were editing")
+    await expect(page.locator("#conflict")).to_contain_text("Another tool took this id")
     assert site.api.get("tools", tool)["latest"] == 1
     await button(page, "Take in these changes").click()
     await expect(page.locator("#conflict")).to_be_hidden()
     async with page.expect_navigation():
         await save()
     assert site.api.get("tools", tool)["definition"]["title"] == "Mine"
+
+
+async def test_a_later_tool_of_the_same_id_is_not_published(site, page):
+    tool = site.api.post("tools", definition=definition())["id"]
+    await page.goto(f"/tools/{tool}")
+    swap(site, tool)
+    await button(page, "Publish and enable…").click()
+    await button(page, "Publish and enable").click()
+    await conflict(page, "another of that name")
+    assert not site.api.get("tools", tool)["published"]
 
 
 async def test_a_later_tool_of_the_same_id_is_not_cloned(site, page):

@@ -348,15 +348,22 @@ def test_a_session_that_ends_with_a_password_is_listed_and_loses_its_runs(site, 
     mine = console_of(site, admin)
     mine.put("/account/password", json={"password": PASSWORD}).raise_for_status()
     other = console_of(site, admin)
-    run = other.post("/api/v1/runs?wait_seconds=0", json=request | {"wait_for_device_seconds": 600}).json()
+    token = with_password(site, admin.name).post("/api/v1/tokens", json={"name": "a"}).json()["token"]
+    request["wait_for_device_seconds"] = 600
+    runs = [
+        each.post("/api/v1/runs?wait_seconds=0", json=request | {"request_id": unique("r")}).json()
+        for each in (other, site.http(token))
+    ]
 
     body = {"json": {"password": PASSWORD + "!"}} if method == "PUT" else {}
     ended = mine.request(method, "/account/password", **body).json()["ended"]
 
     audited = site.api.get("audit", action="credential.ended", person=admin.name)
-    assert sorted(each["kind"] for each in ended) == ["password", "session"]
-    assert {each["id"] for each in ended} <= {each["details"]["credential_id"] for each in audited}
-    assert site.status(run["run_id"]) == "cancelled"
+    assert sorted(each["kind"] for each in ended) == ["password", "session", "session", "token"]
+    assert {each["id"] for each in ended if each["kind"] != "token"} <= {
+        each["details"]["credential_id"] for each in audited
+    }
+    assert [site.status(each["run_id"]) for each in runs] == ["cancelled"] * 2
 
 
 def connect_as_owner_and_thief(site):

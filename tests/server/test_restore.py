@@ -481,6 +481,9 @@ def test_an_earlier_backups_values_are_no_newer_decisions(site):
     tool = site.publish(risk="high")
     back_up(site, "monday")
     site.api.put("tools", tool, "confirmer", by="security")
+    site.json("group", "set", "security", "--add", kim.name)
+    site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo newer"})
+    site.api.post("tools", tool, "publish")
     site.api.patch("people", kim.name, roles=["admin"])
     shared, set_up = kim.post("tokens", name="shared", person="admin"), leaver.post("clients", name="set up")
     stolen, planted = (
@@ -490,7 +493,7 @@ def test_an_earlier_backups_values_are_no_newer_decisions(site):
     robbed.post("tokens", robbed_id, "expire")
     back_up(site, "tuesday")
     restore(site, "monday")
-    site.api.put("tools", tool, "ai-access", on=False)
+    site.api.put("tools", tool, "approval", policy="confirm")
     site.api.post("people", sam.name, "reset-sign-in")
     site.api.request("DELETE", "tokens", robbed_id)
     leaver.post("tokens", leaver_id, "expire")
@@ -498,8 +501,9 @@ def test_an_earlier_backups_values_are_no_newer_decisions(site):
     restore(site, "tuesday")
 
     assert "security" in site.api.post("policy", "explain", tool=tool)["confirmed_by"]
-    assert not site.api.get("tools", tool)["ai_access"]
-    assert kim.get("me")["roles"] == ["admin"]
+    assert [site.api.get("tools", tool)[each] for each in ("enabled", "published")] == [True, 2]
+    assert site.sql("SELECT approval FROM tools WHERE id = :id", id=tool) == [("confirm",)]
+    assert [kim.get("me")[each] for each in ("roles", "groups")] == [["admin"], ["security"]]
     assert [status_of(site, each["token"]) for each in (shared, stolen)] == [200, 401]
     assert [at_mcp(site, each["token"]).status_code for each in (set_up, planted)] == [200, 401]
 
@@ -507,16 +511,31 @@ def test_an_earlier_backups_values_are_no_newer_decisions(site):
 def test_what_was_deleted_stays_so_though_another_has_its_name(own_site):
     site, tool = own_site, own_site.publish()
     site.api.post("connectors", name="desk", base_url="https://old.example")
+    site.api.post("groups", name="helpers", scope={"connectors": ["desk"]})
     back_up(site)
     other = site.api.get("tools", tool)["definition"] | {"source": "echo other"}
     site.api.post("tools", tool, "state", "disable")
     for kind, name in (("connectors", "desk"), ("tools", tool)):
         site.api.request("DELETE", kind, name)
     site.api.post("connectors", name="desk", base_url="https://new.example")
+    site.api.patch("groups", "helpers", scope={"connectors": ["desk"]})
     site.api.post("tools", definition=other)
 
     assert carried(restore(site))["connector", "desk"] == "removed"
     assert site.api.get("tools", tool)["archived"]
+    assert site.api.get("groups")[0]["scope"]["connectors"] == []
+
+
+def test_what_a_restore_carried_over_outlives_the_data_that_it_came_from(own_site):
+    site, former = own_site, own_site.add_person("admin")
+    for name in ("monday", "tuesday"):
+        back_up(site, name)
+    site.api.patch("people", former.name, disabled=True)
+    shutil.rmtree(restore(site, "monday", resume=False)["set_aside"])
+
+    restore(site, "tuesday")
+
+    assert status_of(site, former.token) == 401
 
 
 @pytest.mark.parametrize("fault", ["damaged", "for another host"])

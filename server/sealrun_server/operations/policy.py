@@ -24,7 +24,7 @@ from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY
-from sealrun_server.runs.rules import end_rules
+from sealrun_server.runs.rules import end_rules, standing_approver
 from sealrun_server.runs.sight import Sight
 from sealrun_server.runs.submit import fingerprint_of
 from sealrun_server.store.names import name_key
@@ -33,6 +33,9 @@ from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Conflict, Forbidden, NotFound
 from sealrun_shared.text import quoted
+from sealrun_shared.tool import Flow
+
+_STEPS_MAY_ASK = "; each step is decided when the flow reaches it, and may still ask"
 
 
 class ChoicesChange(Choices, Change):
@@ -65,6 +68,7 @@ class AllowRule(BaseModel):
     device: str | None
     arguments: dict[str, Any]
     approver: str
+    in_force: bool = Field(description="False while its approver could not approve the same request")
     expires_at: datetime
 
 
@@ -125,12 +129,13 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
     contained = judge.containment(revision.risk, device_ids)
     decision = judge.decide(tool, device, fingerprint=fingerprint, contained=contained)
     asks = decision.policy is Policy.CONFIRM
+    is_open_flow = isinstance(revision.body, Flow) and decision.policy is Policy.AUTO
     return Explanation(
         tool=tool.id,
         caller=caller_label(subject),
         policy=decision.policy,
         rule=decision.rule,
-        why=decision.why,
+        why=f"{decision.why}{_STEPS_MAY_ASK if is_open_flow else ''}",
         confirmed_by=describe_confirmer(tx, tool, revision.risk) if asks else None,
     )
 
@@ -166,7 +171,7 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
     """The live rules that the caller made or whose client they own, or all for an approver."""
     live = (
         select(
-            *allow_rules.c["id", "expires_at"],
+            *allow_rules.c["id", "expires_at", "run_id", "approver_id"],
             allow_rules.c.tool_id.label("tool"),
             runs.c.client_name.label("client"),
             *runs.c["client_id", "arguments", "lineage"],
@@ -190,6 +195,7 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
 def _rule(tx: Transaction, sight: Sight, row: Record) -> AllowRule:
     derived = {
         "expires_at": moment(row.expires_at),
+        "in_force": standing_approver(tx, row) is not None,
         "arguments": sight.arguments(row, outline(tx, row.digest)),
     }
     return AllowRule.model_validate(row._asdict() | derived)

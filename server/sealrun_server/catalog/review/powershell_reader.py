@@ -43,7 +43,7 @@ _TAKES_QUERY = re.compile(
     r"get-(ad(user|computer|group|object|organizationalunit)|wmiobject|ciminstance)|gwmi|gcim"
 )
 _COMPARISON = re.compile(r"[ci]?(eq|ne|[gl][te]|(not)?(like|match|contains|in))|is(not)?")
-_ANY_CLASS = "Name the class in the script, since Win32_Product repairs software. Otherwise remove it"
+_ANY_CLASS = "A query of Win32_Product repairs software, so name another class in the script, or remove it"
 _EVALUATING_METHODS = ("invokescript", "newscriptblock", "addscript", "expandstring")
 _SENDS_BLOCKS = ("invoke-command", "icm", "start-job")
 _RUNS_BLOCKS = ("foreach-object", "foreach", "%", "where-object", "where", "?")

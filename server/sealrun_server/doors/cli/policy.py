@@ -80,7 +80,17 @@ def explain(
 @command(commands)
 def rules() -> None:
     """List always-allow rules."""
-    columns = ("id", "client", "tool", "revision", "device", "arguments", "approver", "expires_at")
+    columns = (
+        "id",
+        "client",
+        "tool",
+        "revision",
+        "device",
+        "arguments",
+        "approver",
+        "in_force",
+        "expires_at",
+    )
     show_table(api().get("policy", "rules"), columns, empty="No always-allow rules.")
 
 

@@ -101,7 +101,14 @@ def _set_password(tx: Transaction, principal: Principal, hashed: str) -> Ended:
     def end() -> Ended:
         why = "the password was changed"
         sign_out(tx, principal, principal.person_id, why, keep=principal.credential_id)
-        return retire(tx, principal, origins.held_by(tx, principal.person_id, [Kind.PASSWORD]), why, spares)
+        return retire(
+            tx,
+            principal,
+            origins.held_by(tx, principal.person_id, [Kind.PASSWORD]),
+            why,
+            spares,
+            cancels=True,
+        )
 
     ended = listing_all(tx, principal.person_id, end)
     passwords.store_hash(tx, principal.person_id, hashed, principal.credential_id)

@@ -93,13 +93,22 @@ def revoke_made_for_others(
 
 
 def retire(
-    tx: Transaction, actor: Principal | None, roots: Sequence[Record], why: str, spares: Spares
+    tx: Transaction,
+    actor: Principal | None,
+    roots: Sequence[Record],
+    why: str,
+    spares: Spares,
+    *,
+    cancels: bool = False,
 ) -> Ended:
-    """For a routine end, such as a logout: only tokens, links and sessions go with it, and runs carry on."""
+    """For a routine end, such as a logout: only tokens, links and sessions go with it."""
     reached, _ = origins.descend(
         tx, origins.children(tx, roots), lambda row: row.kind not in origins.BEARER or spares(row)
     )
-    return Ended(ended=_described(tx, endings.end(tx, actor, _once([*roots, *reached]), why), ()))
+    gone = _once([*roots, *reached])
+    if cancels:
+        _cancel_asked_with(tx, gone)
+    return Ended(ended=_described(tx, endings.end(tx, actor, gone, why), ()))
 
 
 def _revoke(

@@ -28,8 +28,13 @@ _TOGETHER: dict[Table, set[str]] = {
 class Baseline(msgspec.Struct):
     # The newest entry of the backup that was restored.
     audit_number: int = 0
+    # The newest audit hash of each database whose restrictions had been carried over by then.
+    sources: set[str] = set()
     # A checksum for each value, by table, column and row.
     checksums: dict[str, dict[str, dict[str, int]]] = {}
+
+    def has(self, table: Table, row: Row) -> bool:
+        return any(_key(table, row) in column for column in self.checksums[table.name].values())
 
     def changes(self, table: Table, row: Row) -> Row:
         """The values that are not as they were restored. Of a row that was not restored, that is all."""
@@ -40,26 +45,27 @@ class Baseline(msgspec.Struct):
         return {name: row[name] for name in changed}
 
 
-def record_baseline(tx: Transaction, of: Iterable[Table]) -> None:
-    baseline = Baseline(head(tx)[0])
+def record_baseline(tx: Transaction, of: Iterable[Table], carried_from: set[str] | None = None) -> None:
+    """One is kept from before the carrying over, and one from after it."""
+    baseline = Baseline(head(tx)[0], carried_from or set())
     for table in of:
         rows = {_key(table, row._asdict()): row for row in tx.all(select(table))}
         baseline.checksums[table.name] = {
             column.name: {key: _checksum(row[place]) for key, row in rows.items()}
             for place, column in enumerate(table.c)
         }
-    tx.upsert(
-        tables.restore_baselines, [{"id": 1, "packed": zlib.compress(msgspec.msgpack.encode(baseline))}]
-    )
+    packed = zlib.compress(msgspec.msgpack.encode(baseline))
+    tx.upsert(tables.restore_baselines, [{"id": 1 if carried_from is None else 2, "packed": packed}])
 
 
-def baseline_among(rows: Iterable[Row], last_shared: int) -> Baseline:
-    """It says nothing about a backup unless that descends from the one which was restored."""
+def baselines_among(rows: Iterable[Row], last_shared: int) -> list[Baseline]:
+    """The later one first. They say nothing about a backup unless that went on from the one which was restored."""
     # Without one, every value counts as a decision, which can only carry over too much.
     with suppress(zlib.error, msgspec.DecodeError, TypeError):
-        found = (msgspec.msgpack.decode(zlib.decompress(row["packed"]), type=Baseline) for row in rows)
-        return next((each for each in found if each.audit_number <= last_shared), Baseline())
-    return Baseline()
+        packed = (row["packed"] for row in sorted(rows, key=lambda row: -row["id"]))
+        found = (msgspec.msgpack.decode(zlib.decompress(each), type=Baseline) for each in packed)
+        return [each for each in found if each.audit_number == last_shared]
+    return []
 
 
 def _key(table: Table, row: Row) -> str:

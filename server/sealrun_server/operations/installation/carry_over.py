@@ -20,7 +20,8 @@ from sealrun_server.access.principal import PersonRole
 from sealrun_server.access.scope import Scope
 from sealrun_server.connectors.register import Connector, TokenProvider, sealed_form, unsealed
 from sealrun_server.devices.trust import TRUST_COLUMNS
-from sealrun_server.operations.installation.baseline import Row
+from sealrun_server.operations.access.scopes import forget_connector
+from sealrun_server.operations.installation.baseline import Baseline, Row
 from sealrun_server.operations.installation.carry_descendants import end_descendants
 from sealrun_server.operations.installation.newer_data import Found, NewerData
 from sealrun_server.runs.confirmers import APPROVERS
@@ -245,6 +246,7 @@ RULES: Mapping[Table, Rule] = {
 class _Carrying:
     tx: Transaction
     newer: NewerData
+    baseline: Baseline
     names: dict[str, str]
     carried: list[Carried] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -254,10 +256,10 @@ class _Carrying:
         restored = self.tx.all(select(table).order_by(*table.primary_key))
         old_rows = {_key(table, row._asdict()): row._asdict() for row in restored}
         for key, old in old_rows.items():
-            if key not in newer_rows and self._was_known(rule, key, old):
+            if key not in newer_rows and self._was_known(table, rule, old):
                 self._change(table, rule, old, rule.if_gone(old))
         for key, row in newer_rows.items():
-            if not (changes := self.newer.baseline.changes(table, row)):
+            if not (changes := self.baseline.changes(table, row)):
                 continue
             new = old_rows.get(key, row) | changes
             if key in old_rows:
@@ -285,17 +287,19 @@ class _Carrying:
             ]:
                 self._tell(table, rule, old, "; ".join(told))
 
-    def _was_known(self, rule: Rule, key: tuple[Any, ...], row: Row) -> bool:
+    def _was_known(self, table: Table, rule: Rule, row: Row) -> bool:
         """Data that parted from the backup's history cannot have removed what was made after that."""
         if self.newer.parted_at is None:
             return True
+        if table.name in self.baseline.checksums:
+            return self.baseline.has(table, row)
         if rule.added_by:
             entry = tables.audit_entries.c
             since = select(entry.details).where(
                 entry.action == rule.added_by, entry.at > self.newer.parted_at
             )
             return all(json.loads(each.details)["name"] != row["name"] for each in self.tx.all(since))
-        ids = filter(None, (_TIME_IN_ID.fullmatch(str(part)) for part in (*key, row.get("id"))))
+        ids = filter(None, (_TIME_IN_ID.fullmatch(str(part)) for part in (*_key(table, row), row.get("id"))))
         made_at = row.get("created_at") or max((int(each[1], 16) // 1000 for each in ids), default=0)
         return made_at <= self.newer.parted_at
 
@@ -324,7 +328,7 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
     # Oldest first, so that where a newer value is taken, the newest stays.
     for newer in reversed(found.data):
         for table in (each for each in RULES if each in newer.rows):
-            carrying = _Carrying(tx, newer, names)
+            carrying = _Carrying(tx, newer, found.baseline_of(newer), names)
             tx.connection.exec_driver_sql("SAVEPOINT carrying")
             try:
                 carrying.carry(table, RULES[table])
@@ -338,6 +342,9 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
             for row in end_descendants(tx, newer, newer.parted_at):
                 name = ", ".join(filter(None, (row.name, names.get(row.person_id))))
                 carried.append(Carried(kind=row.kind, name=name, change="ended with what made it"))
+    for each in carried:
+        if (each.kind, each.change) == ("connector", "removed"):
+            forget_connector(tx, each.name)
     return carried
 
 

@@ -14,7 +14,7 @@ from sealrun_server.access.people import secret_fits
 from sealrun_server.audit.log import head
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
-from sealrun_server.operations.installation.baseline import Baseline, Row, baseline_among
+from sealrun_server.operations.installation.baseline import Baseline, Row, baselines_among
 from sealrun_server.store import engine
 from sealrun_server.store.copying import copy_what_is_readable
 from sealrun_server.store.tables import audit_entries, people, restore_baselines
@@ -31,13 +31,20 @@ class NewerData:
     rows: dict[Table, list[Row]]
     # Set where it does not continue the backup: the time of the last audit entry that both have.
     parted_at: int | None
-    baseline: Baseline
+    newest_hash: str
+    baselines: list[Baseline]
 
 
 @dataclass
 class Found:
     data: list[NewerData] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # The newest audit hash of each database that was read whole.
+    sources: set[str] = field(default_factory=set)
+
+    def baseline_of(self, newer: NewerData) -> Baseline:
+        """What its restore carried over is no decision, as long as the data that it came from can speak for itself."""
+        return next((each for each in newer.baselines if each.sources <= self.sources), Baseline())
 
     def warn_of_damage(self, place: str, tables: Iterable[str]) -> None:
         self.warnings.append(
@@ -94,13 +101,15 @@ def _read(
     """None for what is empty, another installation's, or no newer than the backup."""
     if not inspect(source).get_table_names():
         return None
-    parted_at, shared = None, 0
+    parted_at, shared, newest = None, 0, ""
     # Without its audit log, the data is taken to be newer.
     with suppress(SQLAlchemyError):
         shared, at = _last_shared_entry(source, backup, home)
+        last, newest, _ = head(Transaction(source, home))
         if shared < head(Transaction(backup, home))[0]:
             parted_at = at
-            if shared and shared == head(Transaction(source, home))[0]:
+            if shared and shared == last:
+                found.sources.add(newest)
                 return None
     with engine.opened("sqlite://") as copy:
         # A table may be missing, and its rows must not take those of others with them.
@@ -117,8 +126,10 @@ def _read(
             return None
     if unreadable:
         found.warn_of_damage(place, unreadable)
+    elif newest:
+        found.sources.add(newest)
     restored = rows.get(restore_baselines, []) if parted_at is not None else []
-    return NewerData(place, rows, parted_at, baseline_among(restored, shared))
+    return NewerData(place, rows, parted_at, newest, baselines_among(restored, shared))
 
 
 def _last_shared_entry(source: Connection, backup: Connection, home: Home) -> tuple[int, int]:

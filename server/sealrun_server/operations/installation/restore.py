@@ -199,6 +199,7 @@ def _make_safe(tx: Transaction, folder: Folder, header: archive.Header, found: F
     end_connections(tx, true())
     holder_ids = _end_folder_tokens(tx)
     carried = carry_over(tx, found) + carry_keys(tx, folder, found)
+    record_baseline(tx, RULES, {each.newest_hash for each in found.data})
     outcome = Outcome(
         backup_made_at=moment(header.created_at),
         unknown_executions=unknown,

@@ -101,7 +101,7 @@ def _disabled(change: dict[str, Any]) -> str | None:
     )
     return (
         f"{listed}\n\nThe console's Review and publish page takes them all. Here, use "
-        "`sealrun library install --again`, `sealrun connector publish NAME` and `sealrun tool publish ID`."
+        "`sealrun library install --again`, `sealrun connector publish NAME --again` and `sealrun tool publish ID`."
     )
 
 

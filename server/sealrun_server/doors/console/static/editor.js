@@ -197,7 +197,7 @@ const canonical = (whole) =>
 /** Fields that only they changed become theirs. Where both changed one, the local edit stays. */
 async function takeInRevisions() {
   const theirs = await api("GET", `/tools/${path}`);
-  const known = base > 0 && base <= theirs.latest && Date.parse(theirs.created_at) === Date.parse(createdAt);
+  const known = base > 0 && base <= theirs.latest && theirs.created_at === createdAt;
   const start = known ? (await api("GET", `/tools/${path}?revision=${base}`)).definition : {};
   for (const name of Object.keys({ ...start, ...theirs.definition })) {
     if (canonical(definition[name]) === canonical(start[name])) definition[name] = theirs.definition[name];
@@ -255,10 +255,16 @@ async function openPublishing() {
   if (!byId("publish-dialog").open) byId("publish-dialog").showModal();
 }
 
+/** The dialog is newer than the page behind it, whose tool may have been replaced. */
+function asReviewed(dataset) {
+  const reviewed = JSON.parse(dataset.reviewed);
+  return { ...reviewed, seen: { ...reviewed.seen, created_at: createdAt } };
+}
+
 async function publish({ elements, dataset }) {
   const notes = elements.notes.value || null;
-  const reviewed = JSON.parse(dataset.reviewed);
-  // The dialog is newer than the page behind it, which may still show a tool as enabled that no longer is.
+  const reviewed = asReviewed(dataset);
+  // The page may also still show a tool as enabled that no longer is.
   reviewed.seen.enabled ||= "enabled" in byId("governance").dataset;
   const { revision } = await api("POST", `/tools/${path}/publish`, { ...reviewed, notes });
   if (elements.ai_access?.checked) {
@@ -285,7 +291,7 @@ const ACTIONS = {
     return flush();
   },
   async justify({ elements, dataset }) {
-    await api("PUT", `/tools/${path}/risk-reason`, { ...JSON.parse(dataset.reviewed), reason: elements.reason.value });
+    await api("PUT", `/tools/${path}/risk-reason`, { ...asReviewed(dataset), reason: elements.reason.value });
     await Promise.all([openPublishing(), drawPreview()]);
   },
   discard: () =>

@@ -101,7 +101,7 @@ export function report(answer) {
   ask(
     "These credentials have ended",
     listOf(answer.ended),
-    ...(losesWayIn ? [make("p", {}, "Someone who has no password or passkey left needs a new sign-in link, from the People page.")] : []),
+    ...(losesWayIn ? [make("p", {}, "Anyone who now has neither a password nor a passkey needs a new sign-in link from an admin.")] : []),
     ...(answer.kept.length ? [make("h2", {}, "These stay"), listOf(answer.kept)] : []),
     buttons(make("button", { className: "primary" }, "Done")),
   );
