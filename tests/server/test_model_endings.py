@@ -38,6 +38,8 @@ def ask(model, api, asker):
         ("openai", {"ending": "content_filter"}, "filtered"),
         ("openai", {"refusal": "I cannot help with that."}, "refused"),
         ("openai", {"ending": "guardrail_intervened"}, "before it was finished"),
+        ("openai", {"ending": None}, "did not say"),
+        ("anthropic", {"ending": None}, "did not say"),
         ("anthropic", {"ending": "max_tokens"}, "cut short"),
         ("anthropic", {"ending": "model_context_window_exceeded"}, "cut short"),
         ("anthropic", {"ending": "refusal"}, "refused"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "sk-scripted-0123456789abcdef"
+OWN_END = "the model's own"
 
 
 @dataclass
@@ -16,7 +17,7 @@ class Step:
     status: int = 200
     headers: dict = field(default_factory=dict)
     # In the service's own word. By default, the model ended the answer itself.
-    ending: str = None
+    ending: str | None = OWN_END
     refusal: str = None
     released: threading.Event = field(default_factory=threading.Event)
     asked: threading.Event = field(default_factory=threading.Event)
@@ -79,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
                 "role": "assistant",
                 "model": "scripted",
                 "content": [{"type": "text", "text": step.text}],
-                "stop_reason": step.ending or "end_turn",
+                "stop_reason": "end_turn" if step.ending == OWN_END else step.ending,
                 "usage": {"input_tokens": 1, "output_tokens": 1},
             }
         message = {"role": "assistant", "content": step.text, "refusal": step.refusal}
@@ -88,7 +89,13 @@ class _Handler(BaseHTTPRequestHandler):
             "object": "chat.completion",
             "created": 1,
             "model": "scripted",
-            "choices": [{"index": 0, "message": message, "finish_reason": step.ending or "stop"}],
+            "choices": [
+                {
+                    "index": 0,
+                    "message": message,
+                    "finish_reason": "stop" if step.ending == OWN_END else step.ending,
+                }
+            ],
         }
 
     def log_message(self, *_):

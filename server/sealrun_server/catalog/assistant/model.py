@@ -29,8 +29,8 @@ _REMEDIES = {
     404: "Ask an admin to check the settings assistant_model and assistant_url.",
     429: "It is busy or out of quota. Retry later.",
 }
-# The services' own words for an answer that the model ended itself. Some local servers give none.
-_WHOLE = (None, "stop", "end_turn", "stop_sequence", "eos", "eos_token")
+# The services' own words for an answer that the model ended itself.
+_WHOLE = ("stop", "end_turn", "stop_sequence", "eos", "eos_token")
 
 
 class _WholeAnswersOnly(WrapperModel):
@@ -47,7 +47,14 @@ class _WholeAnswersOnly(WrapperModel):
                 "The model refused to answer, or its service filtered the answer, so none of it was used. "
                 "Reword the request."
             )
-        if (response.provider_details or {}).get("finish_reason") not in _WHOLE:
+        ending = (response.provider_details or {}).get("finish_reason")
+        # The library takes none for "stop", but Ollama sends none when it gives up partway.
+        if not ending:
+            raise SealrunError(
+                "The model's service did not say that the answer was finished, so none of it was used. "
+                "Retry. If it never sends a finish_reason, ask an admin to upgrade or replace that service."
+            )
+        if ending not in _WHOLE:
             raise SealrunError(
                 "The model's service ended the answer before it was finished, so none of it was used. "
                 "Retry, or ask an admin to look at that service."
