@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from sealrun_server.runs.dispatch import LinkState
 from sealrun_server.runs.hub import Hub, Link
-from sealrun_server.runs.server_claims import CALLS_TO_A_CONNECTOR
+from sealrun_server.runs.server_claims import CALLS_OF_A_PERSON_TO_A_CONNECTOR, CALLS_TO_A_CONNECTOR
 from sealrun_server.runs.turns import Turns
 from sealrun_server.store.wakeups import Wakeups
 from sealrun_shared.limits import RUNS_AT_ONCE
@@ -64,17 +64,21 @@ async def test_a_later_caller_gets_the_next_free_slot_of_a_device(site):
     await device.close()
 
 
-def test_a_slow_connector_holds_up_no_other(site):
+def test_a_slow_connector_holds_up_no_other_and_one_person_never_fills_it(site):
     release = threading.Event()
     with http_api() as slow, http_api() as quick:
         slow.socket.listen(128)
         slow.answer = lambda _: release.wait(60) and (200, {})
         stuck, free = (publish_http(site, each.connect(site)) for each in (slow, quick))
         try:
-            calls = [ask(site.api, stuck) for _ in range(CALLS_TO_A_CONNECTOR + 2)]
+            calls = [ask(site.api, stuck) for _ in range(CALLS_OF_A_PERSON_TO_A_CONNECTOR + 1)]
+            wait_until(lambda: len(slow.seen) == CALLS_OF_A_PERSON_TO_A_CONNECTOR)
+            other, room = site.add_person("admin"), CALLS_TO_A_CONNECTOR - CALLS_OF_A_PERSON_TO_A_CONNECTOR
+            calls += [ask(other, stuck) for _ in range(room + 2)]
             wait_until(lambda: len(slow.seen) == CALLS_TO_A_CONNECTOR)
             assert run(site, free)["status"] == "succeeded"
             assert [site.status(each) for each in calls[-3:]] == ["running", "queued", "queued"]
+            assert site.status(calls[CALLS_OF_A_PERSON_TO_A_CONNECTOR]) == "queued"
         finally:
             release.set()
         assert {site.finished(each)["status"] for each in calls} == {"succeeded"}

@@ -38,6 +38,8 @@ from sealrun_shared.secrets import MASK, masked, spellings
 from sealrun_shared.tool import Flow, HttpRequest, McpCall, Revision
 
 CALLS_AT_ONCE, CALLS_OF_A_PERSON, CALLS_TO_A_CONNECTOR = 256, 128, 64
+# Nothing that has started is interrupted, so room for the next person must be kept free.
+CALLS_OF_A_PERSON_TO_A_CONNECTOR = 48
 INTERRUPTED = "It may or may not have been done, and it will not be retried. Check before you run it again."
 _HERE = EXECUTIONS.where(executions.c.device_id.is_(None)).order_by(executions.c.run_id)
 _QUEUED = _HERE.add_columns(*CALLER_COLUMNS).where(executions.c.status == Status.QUEUED)
@@ -103,7 +105,7 @@ def claim(tx: Transaction, process: str, turns: Turns, calls: Sequence[Parties])
             flows.append(execution)
         else:
             waiting.append((_parties(execution, revision), execution))
-    most_each = (CALLS_OF_A_PERSON, CALLS_TO_A_CONNECTOR)
+    most_each = (CALLS_OF_A_PERSON, CALLS_TO_A_CONNECTOR, CALLS_OF_A_PERSON_TO_A_CONNECTOR)
     chosen = turns.choose(waiting, calls, CALLS_AT_ONCE - len(calls), most_each)
     recheck = Recheck(tx, flows + chosen)
     for execution in flows + chosen:
@@ -128,7 +130,7 @@ def _parties(caller: Record, revision: Revision) -> Parties:
     """Each of the server's own tools counts as a connector."""
     body = revision.body
     connector = name_key(body.connector) if isinstance(body, HttpRequest | McpCall) else revision.id
-    return caller.person_id, connector, caller.requester
+    return caller.person_id, connector, f"{caller.person_id} {connector}", caller.requester
 
 
 def _is_another_replicas(tx: Transaction, job: Job) -> bool:
