@@ -103,3 +103,20 @@ def test_a_new_role_reopens_the_risk(site, tmp_path):
     run_import(site, tmp_path)
     now = site.api.get("tools", tool)["definition"]
     assert (now["role"], now.get("risk")) == ("administrator", None)
+
+
+@needs.pwsh
+def test_powershell_for_linux_and_python_get_the_truth(site, tmp_path):
+    name, shebang = unique("s"), "#!/usr/bin/env pwsh\n"
+    files = {"Linux/a.ps1": shebang, "Linux/b.ps1": "", "any/more/c.ps1": shebang, "d.py": ""}
+    for path, first_line in files.items():
+        (tmp_path / "in" / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / path).write_text(f"{first_line}Get-Date\n")
+    rows = run_import(site, tmp_path / "in", "--prefix", name, "--dry-run")
+    doubted = {row["id"]: "taken for a Windows script" in str(row) for row in rows if not row["problem"]}
+    assert doubted == {
+        f"linux.custom.{name}.a": False,
+        f"windows.custom.{name}.b": True,
+        f"windows.custom.{name}.c": True,
+    }
+    assert ["--python" in row["problem"] for row in rows if row["problem"]] == [True]

@@ -16,7 +16,11 @@ SHELL_SCRIPTS = (".sh", ".bash", ".zsh", ".command")
 SCRIPTS = (".ps1", *SHELL_SCRIPTS)
 # Reported as skipped, so that nobody takes them for imported.
 OTHER_SCRIPTS = (".bat", ".cmd", ".vbs", ".py", ".pl", ".rb", ".scpt", ".applescript", ".psm1")
-_SUPPORTED = "Only PowerShell, Bash, sh and zsh scripts can be tools."
+_SUPPORTED = "Only PowerShell, Bash, sh and zsh scripts can be imported."
+_PYTHON = (
+    "A Python script is not imported, because a Python tool is a function `execute` and not a program. "
+    "Start one with `sealrun tool new NAME --python`, and move the code into it."
+)
 _POWERSHELL_COMMENT = re.compile(r"<#.*?(?:#>|\Z)|(?<!\S)#[^\n]*", re.DOTALL)
 _SHELL_COMMENT = re.compile(r"(?<!\S)#[^\n]*")
 
@@ -73,6 +77,8 @@ def load(path: Path, within: Path | None = None) -> Candidate:
             raise Invalid("This is a link to a file outside the folder. Import that file by its own path.")
         if not path.is_file():
             raise Invalid("There is no such file. Check the path.")
+        if path.suffix.lower() == ".py":
+            raise Invalid(_PYTHON)
         if path.suffix.lower() in OTHER_SCRIPTS:
             raise Invalid(f"This is a {quoted(path.suffix)} file. {_SUPPORTED}")
         source = read_text(path)
@@ -96,6 +102,8 @@ def _shell(path: Path, text: str) -> Shell:
     shebang = shebang_of(text)
     if extension == ".ps1":
         return Shell.PWSH if shebang and shebang.shell is Shell.PWSH else Shell.POWERSHELL
+    if shebang and shebang.program.rpartition("/")[2].startswith("python"):
+        raise Invalid(_PYTHON)
     if shebang and shebang.shell:
         return shebang.shell
     if not shebang and extension in SHELL_SCRIPTS:

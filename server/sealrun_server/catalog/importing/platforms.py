@@ -1,11 +1,13 @@
-"""Whether a shell script is for macOS or Linux."""
+"""Which platform a script is for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from sealrun_server.catalog.importing.candidate import Candidate
-from sealrun_shared.tool import Platform
+from sealrun_shared.shebang import shebang_of
+from sealrun_shared.tool import Platform, Shell
 
 _IN_A_NAME = {
     Platform.MACOS: {"mac", "macos", "macosx", "osx", "darwin", "jamf"},
@@ -36,6 +38,23 @@ def evident(candidate: Candidate) -> tuple[Platform, ...]:
     if len(used) == 1 or (used and "darwin" in candidate.code.lower()):
         return used
     return next(filter(None, (_named(folder.name) for folder in _folders(candidate))), ())
+
+
+def of_powershell(candidate: Candidate, given: Sequence[Platform]) -> Sequence[Platform]:
+    """Windows, unless it is made for PowerShell 7 and its folder names another. A doubt is noted.
+
+    Its name and commands tell nothing: a Windows script may well manage Linux machines.
+    """
+    folders = takewhile(lambda folder: "windows" not in folder.name.lower(), _folders(candidate))
+    named = next(filter(None, (_named(folder.name) for folder in folders)), ())
+    if named and candidate.shell is Shell.PWSH:
+        return named
+    if not given and (named or shebang_of(candidate.text)):
+        sign = f"its folder names {named[0]}" if named else "it has a #! line, which Windows ignores"
+        candidate.attention.append(
+            f"It was taken for a Windows script, although {sign}. If it is not, import it with --platform."
+        )
+    return given or (Platform.WINDOWS,)
 
 
 def _folders(candidate: Candidate) -> Iterator[Path]:

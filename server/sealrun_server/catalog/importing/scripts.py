@@ -47,9 +47,8 @@ def convert(
         if candidate.is_powershell:
             intune.recognize(candidate, files_in)
             read_powershell(candidate, parsed[candidate.text])
-            fallback = (given if only_powershell or candidate.shell is Shell.PWSH else ()) or [
-                Platform.WINDOWS
-            ]
+            applies = only_powershell or candidate.shell is Shell.PWSH
+            fallback = candidate.platforms or platforms.of_powershell(candidate, given if applies else ())
         else:
             read_bash(candidate)
             fallback = platforms.evident(candidate) or [
