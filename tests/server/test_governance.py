@@ -150,6 +150,8 @@ async def test_the_pause_switch_stops_ai_and_not_people(own_site):
         assert "paused" in await refusal(client, "list_devices")
         assert not any(each.meta for each in (await client.list_tools()).tools)
         assert [site.status(waiting), site.status(by_person)] == ["cancelled", "awaiting_approval"]
+        assert "never ends a pause" in site.cli("resume", "--yes").stderr
+        assert site.api.get("policy")["ai_paused"]
         site.json("resume")
         assert (await outcome(client, asks, device))["status"] == "awaiting_approval"
 
@@ -195,6 +197,16 @@ async def test_a_rule_ends_with_what_it_rested_on(site, change):
     question = {"tool": tool, "device": device.name, "client": name}
     assert site.api.post("policy", "explain", **question)["rule"] == "always_allow"
 
+    if change == "publish":
+        waiting = site.submit(tool, device)["run_id"]
+        same = site.api.post("tools", tool, "publish")
+        assert (same["unchanged"], same["dependents"], site.status(waiting)) == (
+            True,
+            [],
+            "awaiting_approval",
+        )
+        assert site.api.post("policy", "explain", **question)["rule"] == "always_allow"
+        site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo new"})
     {
         "confirmer": lambda: site.api.put("tools", tool, "confirmer", by="approvers"),
         "owner": lambda: site.api.put("devices", device.name, "owner", owner=None),

@@ -28,15 +28,19 @@ def resume(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show what a restore brought back.")
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before ending the hold.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="End the hold without asking. It never ends a pause.")
+    ] = False,
 ) -> None:
-    """End the hold after a restore, on the server's machine. Otherwise, end the pause of AI access."""
+    """End the hold after a restore, on the server's machine. Otherwise, with no option, end the pause of AI access."""
     if resume_after_restore(dry_run=dry_run, yes=yes):
         return
     if dry_run or yes:
         raise NotFound(
             "No data folder here is held after a restore. If the server is, run this on its machine, "
-            "with SEALRUN_HOME set to its folder and without SEALRUN_TOKEN."
+            "with SEALRUN_HOME set to its folder and without SEALRUN_TOKEN. "
+            f"{'--dry-run' if dry_run else '--yes'} is only for a hold, and never ends a pause of AI access. "
+            "To end a pause, run `sealrun resume` without options."
         )
     was_paused = api().get("policy")["ai_paused"]
     done = (

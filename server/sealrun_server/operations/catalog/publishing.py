@@ -65,6 +65,7 @@ class Readiness(BaseModel):
     risk_reason: str | None = Field(description="Why an admin accepts what the review found")
     tested: bool = Field(description="Whether exactly this content has passed a test")
     needs_acceptance: bool = Field(description="Whether, published by you, it asks until an admin accepts it")
+    unchanged: bool = Field(description="Whether this content is published and enabled already")
     keeps_ai_access: bool = Field(description="Whether AI access is on, and stays on as nothing has changed")
     accepts_work_of: list[str] = Field(
         description="The builders whose work you, as an admin, would accept by publishing it"
@@ -268,6 +269,7 @@ def _publish(
         )
     signed = messages.convert(publish.publication, Envelope) if publish.publication else None
     by_admin, cleared = principal.holds(PersonRole.ADMIN), not ready.needs_acceptance
+    # Even what is unchanged is signed anew: after a restore, only a newer stamp outranks one that devices have seen.
     catalog.publish_latest(
         tx, tool, signed, principal.person_id, publish.notes, by_admin=by_admin, cleared=cleared
     )
@@ -284,7 +286,8 @@ def _publish(
         awaits_acceptance=ready.needs_acceptance,
         accepts_work_of=ready.accepts_work_of or None,
     )
-    end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
+    if not ready.unchanged:
+        end_rules(tx, principal, allow_rules.c.tool_id == tool.id)
     if why := _why_auto_ends(tx, principal, tool, candidate.revision):
         _end_auto(tx, principal, tool, why)
     stop_disallowed(tx, of_tools(tool.id))
@@ -320,7 +323,9 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         waits and f"Every run asks for approval until an admin accepts this revision, because {waits}.",
         auto_ends and f"Its `auto` policies end with this publication, because {auto_ends}.",
     ]
-    keeps_ai_access = catalog.keeps_ai_access(tool, digest_of(encode_revision(revision)))
+    digest = digest_of(encode_revision(revision))
+    unchanged = bool(tool.enabled and tool.published_digest == digest)
+    keeps_ai_access = catalog.keeps_ai_access(tool, digest)
     if tool.ai_access and not keeps_ai_access:
         effects.append("AI access is on, and this publication turns it off.")
     return Readiness(
@@ -334,11 +339,16 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
         risk_reason=reason,
         tested=tool.latest_digest in trials.passed_digests(tx, tool.id),
         needs_acceptance=bool(waits),
+        unchanged=unchanged,
         keeps_ai_access=keeps_ai_access,
         accepts_work_of=builders,
         accepted=tool.accepted or 0,
         warnings=warnings,
-        dependents=[*(each for each in effects if each), *flow_advice(tx, revision), *_dependents(tx, tool)],
+        dependents=[
+            *(each for each in effects if each),
+            *flow_advice(tx, revision),
+            *_dependents(tx, tool, unchanged=unchanged),
+        ],
     )
 
 
@@ -392,7 +402,7 @@ def _why_it_would_wait(
     return acceptance.why_needed(revision, review)
 
 
-def _dependents(tx: Transaction, tool: Record) -> list[str]:
+def _dependents(tx: Transaction, tool: Record, *, unchanged: bool) -> list[str]:
     """What a new publication affects."""
     counted = select(func.count())
     unstarted = executions.c.tool_id == tool.id, executions.c.status.in_(UNSTARTED)
@@ -404,8 +414,8 @@ def _dependents(tx: Transaction, tool: Record) -> list[str]:
     is_current = secret_bindings.c.tool_id == tool.id, secret_bindings.c.revision == tool.published
     bound = tool.published != tool.latest and tx.first(select(secret_bindings).where(*is_current))
     notes = [
-        waiting and f"Runs that have not started, which a new revision cancels: {waiting}.",
-        rules and f"Always-allow rules, which a publication ends: {rules}.",
+        not unchanged and waiting and f"Runs that have not started, which a new revision cancels: {waiting}.",
+        not unchanged and rules and f"Always-allow rules, which a publication ends: {rules}.",
         bound and "Stored secrets are bound to the published revision. An admin must bind a new one again.",
         *(_effect_on_flow(tx, tool, flow_id) for flow_id in flows_using(tx, tool.id)),
         *(f"Client {row.name} has its own policy for it: {row.policy}." for row in of_clients),

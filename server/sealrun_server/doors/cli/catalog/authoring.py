@@ -155,8 +155,11 @@ def publish(
     show(
         ready,
         f"Published revision {ready['revision']} of {ready['id']}.",
+        "It is the same as what was published, so always-allow rules and waiting runs stay."
+        if ready["unchanged"]
+        else None,
         *_readiness_lines(ready),
-        "Nothing changed, so AI access stays on."
+        "AI access stays on."
         if ready["keeps_ai_access"]
         else f"AI access is off. To open it, run `sealrun tool ai-access {ready['id']} on`.",
     )
