@@ -15,6 +15,7 @@ from sealrun_server.audit import log
 from sealrun_server.doors.spreadsheet import csv_rows
 from sealrun_server.home.home import Home
 from sealrun_server.store.database import Database
+from sealrun_shared.errors import SealrunError
 from tests.support.installation import running_installation
 from tests.support.processes import Process, wait_until
 
@@ -107,6 +108,10 @@ def test_filters_agree_with_reading_every_entry(filled, data, names, limit):
         name: datetime.fromtimestamp(wanted[name] / 1000, UTC).isoformat()
         for name in names & {"since", "until"}
     }
+    if not {"%", "zz", "nobody", "pc"}.isdisjoint(wanted.values()):
+        with pytest.raises(SealrunError, match="is known"):
+            filled.api.get("audit", **wanted | times)
+        return
     found = filled.api.get("audit", **wanted | times, limit=limit)
     assert found == (matching[:limit] if "after" in names else matching[-limit:])
 
@@ -127,7 +132,7 @@ def test_names_and_times_are_read_as_people_type_them(filled):
 def test_a_senseless_filter_is_refused_before_an_export_begins(filled, query):
     http = filled.http(filled.folder.admin_token.read_text())
     assert http.get("/api/v1/audit/export", params=query).status_code == 422
-    assert filled.api.get("audit", tool="\0") == []
+    assert http.get("/api/v1/audit", params={"tool": "\0"}).status_code == 404
 
 
 def test_json_lines_carry_the_whole_chain(filled):

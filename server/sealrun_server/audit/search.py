@@ -16,7 +16,7 @@ from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.tool import ids_named
 
 _NUMBER = audit_entries.c.number
-_NAMED_IN = {"person": people, "client": clients, "device": devices}
+NAMED_IN = {"person": people, "client": clients, "device": devices}
 _SAMPLE = 500
 
 _earlier = audit_entries.alias("earlier")
@@ -52,7 +52,7 @@ def prepare(
 ) -> Search:
     """The search covers the log as it is now, however long its pages take to read."""
     end = head(tx)[0] + 1
-    values = {column: _stored_values(tx, column, text) for column, text in typed.items()}
+    values = {column: stored_values(tx, column, text) for column, text in typed.items()}
     first, stop = (1, end) if since is None and until is None else _period(tx, since, until, end)
     return Search(values, max(after, first - 1), stop if before is None else min(before, stop), since, until)
 
@@ -122,7 +122,7 @@ def _walk(tx: Transaction, column: str, value: str, after: int, before: int, new
     return select(_NUMBER).where(*within).order_by(*order)
 
 
-def _stored_values(tx: Transaction, column: str, typed: str) -> list[str]:
+def stored_values(tx: Transaction, column: str, typed: str) -> list[str]:
     if column == "action":
         actions = [action := typed.lower()]
         while (action := tx.scalar(_NEXT_ACTION, after=action)) and action.startswith(actions[0]):
@@ -130,7 +130,7 @@ def _stored_values(tx: Transaction, column: str, typed: str) -> list[str]:
         return actions
     if column == "tool":
         return list({typed, *ids_named(typed.lower())})
-    if (table := _NAMED_IN.get(column)) is None:
+    if (table := NAMED_IN.get(column)) is None:
         return list({typed, typed.lower()})
     key = name_key(typed)
     # One that was revoked or replaced has given up its key.

@@ -11,7 +11,7 @@ import msgspec
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
 from sealrun_server.access.principal import Permission, Principal
-from sealrun_server.audit import checkpoints, log, search
+from sealrun_server.audit import checkpoints, log, names, search
 from sealrun_server.operations.base import Caller, Input, Name, moment, operation, require
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_server.store.wakeups import woken
@@ -72,15 +72,18 @@ class AuditNews(BaseModel):
 def list_entries(tx: Transaction, _: Principal, wanted: AuditPage) -> list[AuditEntry]:
     """The newest entries, or those next after a number; oldest first."""
     found = search.find(tx, _prepare(tx, wanted, wanted.before), wanted.limit, newest=wanted.after is None)
+    if not found:
+        names.check_names(tx, _typed(wanted))
     return [_entry(row) for row in found]
 
 
 async def follow_log(caller: Caller, wanted: AuditWait) -> AuditNews:
     """Waits for entries after a number, or from now on."""
     service, give_up = caller.service, time.monotonic() + wanted.wait_seconds
+    is_first = True
     with service.database.wakeups.watch("audit") as appended:
         while True:
-            news = await _follow_log(caller, wanted)
+            news, is_first = await _follow_log(caller, wanted, is_first=is_first), False
             if news.entries or service.stopping or time.monotonic() >= give_up:
                 return news
             wanted = wanted.model_copy(update={"after": news.after})
@@ -120,6 +123,7 @@ async def verify_log(caller: Caller) -> checkpoints.Verification:
 
 @operation(Permission.ADMINISTER)
 def _export_log(tx: Transaction, _: Principal, wanted: AuditFilter) -> search.Search:
+    names.check_names(tx, _typed(wanted))
     return _prepare(tx, wanted)
 
 
@@ -129,7 +133,9 @@ def _page(tx: Transaction, _: Principal, rest: search.Search) -> Sequence[Record
 
 
 @operation(Permission.ADMINISTER)
-def _follow_log(tx: Transaction, _: Principal, wanted: AuditWait) -> AuditNews:
+def _follow_log(tx: Transaction, _: Principal, wanted: AuditWait, *, is_first: bool) -> AuditNews:
+    if is_first:
+        names.check_names(tx, _typed(wanted))
     newest = log.head(tx)[0]
     if wanted.after is None:
         return AuditNews(entries=[], after=newest)
@@ -150,8 +156,13 @@ def _prepare(tx: Transaction, wanted: AuditFilter, before: int | None = None) ->
     )
     if since is not None and until is not None and since > until:
         raise Invalid("'since' is later than 'until', so nothing can match. Swap them.")
-    typed = wanted.model_dump(include=set(log.HASHED_COLUMNS), exclude_none=True)
-    return search.prepare(tx, typed, after=wanted.after or 0, before=before, since=since, until=until)
+    return search.prepare(
+        tx, _typed(wanted), after=wanted.after or 0, before=before, since=since, until=until
+    )
+
+
+def _typed(wanted: AuditFilter) -> dict[str, str]:
+    return wanted.model_dump(include=set(log.HASHED_COLUMNS), exclude_none=True)
 
 
 def _entry(row: Record) -> AuditEntry:

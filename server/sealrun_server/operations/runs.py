@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from sqlalchemy import ColumnElement, select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
-from sealrun_server.audit import log
+from sealrun_server.audit import log, names
 from sealrun_server.catalog.contents import outline
 from sealrun_server.operations.base import Caller, Input, Name, Note, moment, operation
 from sealrun_server.runs import recheck, submit
@@ -30,7 +30,7 @@ from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.engine import Unavailable
 from sealrun_server.store.faults import NotDone, Unsettled
 from sealrun_server.store.names import name_key
-from sealrun_server.store.tables import approvals, devices, executions, people, runs
+from sealrun_server.store.tables import approvals, devices, executions, people, runs, tools
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_server.store.wakeups import woken
 from sealrun_shared.errors import Invalid, NotFound
@@ -222,6 +222,8 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
     # A query for each name, so that each reads only the end of its index.
     queries = [found.where(each) for each in _of_tool(name_key(wanted.tool))] if wanted.tool else [found]
     rows = heapq.nlargest(wanted.limit, (row for each in queries for row in tx.all(each)), lambda run: run.id)
+    if wanted.tool and not rows:
+        _check_tool_known(tx, principal, wanted.tool)
     paused = waiting_steps(tx, None if principal.holds(PersonRole.ADMIN) else principal.person_id)
     return [
         RunSummary(
@@ -236,6 +238,18 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
         )
         for run in rows
     ]
+
+
+def _check_tool_known(tx: Transaction, principal: Principal, typed: str) -> None:
+    """A tool that is out of sight, and that the caller never ran, reads like one that does not exist."""
+    if principal.holds(PersonRole.ADMIN):
+        names.check_names(tx, {"tool": visible(typed)})
+        return
+    sight, key = Sight(tx, principal), name_key(typed)
+    seen = {each.id for each in tx.all(select(tools.c.id)) if sight.includes(each.id)}
+    theirs = select(runs.c.id).where(NOT_DELETED, runs.c.person_id == principal.person_id).limit(1)
+    if seen.isdisjoint(ids_named(key)) and not any(tx.first(theirs.where(each)) for each in _of_tool(key)):
+        raise names.unknown_name("tool", typed, names.tool_names(seen, typed))
 
 
 def _of_tool(name: str) -> list[ColumnElement[bool]]:

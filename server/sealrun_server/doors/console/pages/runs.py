@@ -4,7 +4,7 @@ from sealrun_server.doors.console.rendering import Visitor, query_as, render
 from sealrun_server.operations import runs
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.status import UNFINISHED, Status
-from sealrun_shared.errors import Invalid
+from sealrun_shared.errors import Invalid, NotFound
 
 router = APIRouter()
 
@@ -14,8 +14,13 @@ _SHOWN_CHARACTERS = 100_000
 @router.get("/runs")
 async def run_list(request: Request, caller: Visitor) -> Response:
     wanted = query_as(request, runs.RunFilter)
-    found = await runs.list_runs(caller, wanted)
-    return render(request, caller, "runs.html", runs=found, wanted=wanted, statuses=[*map(str, Status)])
+    try:
+        found, problem = await runs.list_runs(caller, wanted), None
+    except NotFound as error:
+        found, problem = [], error.message
+    return render(
+        request, caller, "runs.html", runs=found, wanted=wanted, statuses=[*map(str, Status)], problem=problem
+    )
 
 
 @router.get("/runs/{run_id}")
