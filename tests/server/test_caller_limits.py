@@ -154,8 +154,6 @@ def test_the_count_reads_only_unfinished_runs(own_site):
     home, statements = Home(own_site.folder), []
     with engine.opened(home.database_url) as connection:
         connection.connection.set_trace_callback(statements.append)
-        Transaction(connection, home).all(
-            admission.STANDING, person="p", for_client=False, requester="p", request_id=None
-        )
+        Transaction(connection, home).all(admission.STANDING, person="p", for_client=False)
         plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statements[0]}").all()
     assert any("ix_runs_unfinished" in step.detail for step in plan)

@@ -63,14 +63,15 @@ def test_a_builders_word_makes_no_probe_until_an_admin_accepts_it(site, device):
     builder = site.add_person("builder")
     tool = builder.post("tools", definition=definition(risk="low", probe=True))["id"]
     builder.post("tools", tool, "publish")
-    waiting = site.submit(tool, device)["run_id"]
-    assert site.submit(tool, device)["run_id"] == waiting
+    first = site.submit(tool, device)["run_id"]
+    site.api.post("approvals", first, "approve")
+    site.finished(first)
+    assert site.submit(tool, device)["run_id"] == first
 
     site.api.post("tools", tool, "accept", revision=1)
     again = site.submit(tool, device)["run_id"]
-    assert again != waiting
-    for run_id in (waiting, again):
-        site.api.post("runs", run_id, "cancel")
+    assert again != first
+    site.api.post("runs", again, "cancel")
     with pytest.raises(SealrunError, match="'probe' is only for a tool of low risk"):
         site.publish(risk="medium", probe=True)
 

@@ -24,9 +24,9 @@ from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.recheck import stop_disallowed
+from sealrun_server.runs.repeats import earlier_run
 from sealrun_server.runs.requests import Accepted, Plan, Request
 from sealrun_server.runs.status import Status
-from sealrun_server.runs.submit import earlier_run
 from sealrun_server.store.tables import executions
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Invalid
@@ -140,7 +140,8 @@ def _plan(
 def _create(tx: Transaction, principal: Principal, prepared: Prepared) -> Accepted:
     """Dispatch asks policy again. What it does not ask again is checked here, in the writer's turn."""
     plan = prepared.plan
-    if earlier := earlier_run(tx, principal, plan.request.request_id, plan.fingerprint, plan.risk):
+    asks = plan.decision.policy is Policy.CONFIRM
+    if earlier := earlier_run(tx, principal, plan.request.request_id, plan.fingerprint, plan.risk, asks=asks):
         return earlier
     reached = [row["device_id"] for row in prepared.executions if row["deadline"]]
     if plan.decision.policy is Policy.AUTO and (why := Judge(tx, principal).containment(plan.risk, reached)):

@@ -24,9 +24,9 @@ from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY
+from sealrun_server.runs.repeats import fingerprint_of, without_defaults
 from sealrun_server.runs.rules import end_rules, standing_approver
 from sealrun_server.runs.sight import Sight
-from sealrun_server.runs.submit import fingerprint_of
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import allow_rules, clients, devices, executions, people, runs
 from sealrun_server.store.transaction import Record, Transaction
@@ -125,7 +125,9 @@ def explain(tx: Transaction, principal: Principal, question: Question) -> Explan
     is_whole_call = question.arguments is not None or not any(each.required for each in revision.parameters)
     if is_whole_call and sight.sees(tool):
         arguments = check_arguments(revision.parameters, question.arguments or {})
-        fingerprint = fingerprint_of(tx, subject, tool.id, device_ids, arguments)
+        fingerprint = fingerprint_of(
+            tx, subject, tool.id, device_ids, without_defaults(revision.parameters, arguments)
+        )
     contained = judge.containment(revision.risk, device_ids)
     decision = judge.decide(tool, device, fingerprint=fingerprint, contained=contained)
     asks = decision.policy is Policy.CONFIRM

@@ -1,4 +1,4 @@
-"""The last checks before a run is stored: the hold, a spent request id, and the limits for each person.
+"""The last checks before a run is stored: the hold, and the limits for each person.
 
 A person's tokens and AI clients all count as that person, or making more of them would buy more room. What the
 clients have under way does not count against the person's own requests, so that a runaway one cannot lock them out.
@@ -12,9 +12,9 @@ from sqlalchemy import Boolean, bindparam, func, literal_column, or_, select
 from sealrun_server.access.hold import Held
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.status import UNFINISHED, Status
-from sealrun_server.store.tables import restore_holds, runs, spent_requests, throttles
+from sealrun_server.store.tables import restore_holds, runs, throttles
 from sealrun_server.store.transaction import Transaction
-from sealrun_shared.errors import Conflict, RateLimited
+from sealrun_shared.errors import RateLimited
 
 _HOUR_MS = 3_600_000
 _IS_FLOW = runs.c.tool.startswith("flow.")
@@ -26,13 +26,9 @@ _THEIRS = (
     runs.c.status.in_([literal_column(f"'{status}'") for status in UNFINISHED]),
 )
 _COUNT = select(func.count()).select_from(runs).where(*_THEIRS)
-_SPENT = select(spent_requests.c.run_id).filter_by(
-    requester=bindparam("requester"), request_id=bindparam("request_id")
-)
 # All that an ordinary call needs, in one statement.
 STANDING = select(
     select(restore_holds.c.id).exists().label("is_held"),
-    _SPENT.scalar_subquery().label("spent_on"),
     _COUNT.where(~_IS_FLOW).scalar_subquery().label("unfinished"),
 )
 _WAITING = _COUNT.where(runs.c.status == Status.AWAITING_APPROVAL)
@@ -55,14 +51,9 @@ class NoRoom(RateLimited):
 def admit(tx: Transaction, run: Mapping[str, Any]) -> None:
     """For the row that is about to be stored. Writers take turns, so a count holds until the commit."""
     who, settings = {"person": run["person_id"], "for_client": bool(run["client_id"])}, tx.home.settings
-    [standing] = tx.all(STANDING, **who, requester=run["requester"], request_id=run["request_id"])
+    [standing] = tx.all(STANDING, **who)
     if standing.is_held:
         raise Held
-    if standing.spent_on:
-        raise Conflict(
-            f"That request_id was already used for {standing.spent_on}, which has ended and has since been "
-            "deleted. Nothing new was started. To run it again on purpose, send a new request_id."
-        )
 
     def check(count: int, what: str, setting: str) -> None:
         if count >= (most := getattr(settings, setting)):

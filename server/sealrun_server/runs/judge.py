@@ -117,6 +117,12 @@ class Judge:
         of_person = or_(*(scope.device_condition(person_id) for scope in self._person_scopes))
         return and_(register.ACTIVE, of_person, self.principal.client_scope.device_condition(person_id))
 
+    @property
+    def reaches_every_device(self) -> bool:
+        return self.principal.client_scope.all_devices and any(
+            each.all_devices for each in self._person_scopes
+        )
+
     def decide(
         self,
         tool: Record,

@@ -15,11 +15,11 @@ _DIGESTS = select(executions.c.digest).distinct().where(executions.c.run_id == b
 def only_probes(tx: Transaction, run: Record) -> bool:
     """Whether running it again can do no change twice."""
     return run.risk == Risk.LOW and all(
-        _changes_nothing(tx, row.digest) for row in tx.all(_DIGESTS, run=run.id)
+        changes_nothing(tx, row.digest) for row in tx.all(_DIGESTS, run=run.id)
     )
 
 
-def _changes_nothing(tx: Transaction, digest: str) -> bool:
+def changes_nothing(tx: Transaction, digest: str) -> bool:
     revision = outline(tx, digest)
     if revision.risk is Risk.READ_ONLY:
         return True
@@ -27,7 +27,7 @@ def _changes_nothing(tx: Transaction, digest: str) -> bool:
         # An author who raised its risk knows of an effect that its steps do not declare.
         if flow.pins is None or flow.pins.risk is not revision.risk:
             return False
-        return all(_changes_nothing(tx, each) for each in flow.pins.tools.values())
+        return all(changes_nothing(tx, each) for each in flow.pins.tools.values())
     # The declaration lifts a protection, so it takes an admin's acceptance.
     tool = tool_or_none(tx, revision.id) if revision.guidance.probe else None
     return tool is not None and tool.published_digest == digest and not awaits_acceptance(tx, tool)

@@ -2,44 +2,19 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
 
-from sqlalchemy import bindparam, or_, select
-
-from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.flows.pinning import why_blocked
 from sealrun_server.catalog.flows.steps import walk
-from sealrun_server.runs.creation import create_run, stored_request_id
+from sealrun_server.runs.creation import create_run
 from sealrun_server.runs.judge import Denial, Judge, Offer
 from sealrun_server.runs.policy import Policy
-from sealrun_server.runs.probes import only_probes
+from sealrun_server.runs.repeats import earlier_run, fingerprint_of, without_defaults
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
-from sealrun_server.runs.status import Status
-from sealrun_server.store.tables import runs
-from sealrun_server.store.transaction import Record, Transaction, lowest_id
+from sealrun_server.store.transaction import Record
 from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Conflict, Forbidden, Invalid, Offline
 from sealrun_shared.text import quoted, visible
-from sealrun_shared.tool import Flow, Platform, Risk
-
-REPEAT_WINDOW_MS = 60_000
-
-_BY_REQUEST_ID = select(runs).where(
-    runs.c.requester == bindparam("requester"), runs.c.request_id == bindparam("request_id")
-)
-_MAY_BE_REPEATED = or_(
-    runs.c.finished_at.is_(None),
-    runs.c.status == Status.UNKNOWN,
-    runs.c.finished_at.between(bindparam("since"), bindparam("until")),
-)
-# An id from while the clock was ahead would make that run the latest, and hide all others, for as long again.
-_LATEST_ALIKE = (
-    select(runs, _MAY_BE_REPEATED.label("may_be_repeated"))
-    .where(runs.c.fingerprint == bindparam("same"))
-    .where((runs.c.id < bindparam("first_early")) | _MAY_BE_REPEATED)
-    .order_by(runs.c.id.desc())
-    .limit(1)
-)
+from sealrun_shared.tool import Flow, Platform
 
 
 def submit(judge: Judge, request: Request, pinned: Mapping[str, str] | None = None) -> Accepted:
@@ -52,15 +27,17 @@ def submit(judge: Judge, request: Request, pinned: Mapping[str, str] | None = No
     arguments = check_arguments(revision.parameters, request.arguments)
     device_ids = [device.id] if device else []
     # A step is never a repeat of a direct call, and shares no always-allow rule with one.
-    fingerprint = fingerprint_of(tx, principal, tool.id, [*device_ids, *judge.lineage.flows], arguments)
+    where, chosen = [*device_ids, *judge.lineage.flows], without_defaults(revision.parameters, arguments)
+    fingerprint = fingerprint_of(tx, principal, tool.id, where, chosen)
     contained = judge.containment(revision.risk, device_ids)
     decision = judge.at_start(
         revision, judge.decide(tool, device, fingerprint=fingerprint, contained=contained)
     )
     if decision.policy is Policy.DENY:
         raise judge.denial(tool, decision, device)
+    asks = decision.policy is Policy.CONFIRM
     # Before the offline check: a repeat must find its run even if the device has left since.
-    if earlier := earlier_run(tx, principal, request.request_id, fingerprint, revision.risk):
+    if earlier := earlier_run(tx, principal, request.request_id, fingerprint, revision.risk, asks=asks):
         return earlier
     target = Target(device, revision, tool.published_digest, tool.published)
     plan = Plan(tool.id, request, arguments, fingerprint, decision, [target], lineage=judge.lineage)
@@ -135,30 +112,3 @@ def check_online(device: Record, request: Request) -> None:
             f"{device.name} is offline, so nothing was started. "
             "Try later, or set wait_for_device_seconds to queue the run until it is back."
         )
-
-
-def fingerprint_of(
-    tx: Transaction, principal: Principal, tool_id: str, where: list[Any], arguments: dict[str, Any]
-) -> str:
-    """Keyed, since the arguments may hold a secret that could be guessed from a plain digest."""
-    return tx.home.vault.mac("request", principal.id, tool_id, where, arguments)
-
-
-def earlier_run(
-    tx: Transaction, principal: Principal, request_id: str | None, fingerprint: str, risk: Risk | None
-) -> Accepted | None:
-    if request_id:
-        run = tx.first(_BY_REQUEST_ID, requester=principal.id, request_id=stored_request_id(tx, request_id))
-        if run and run.fingerprint != fingerprint:
-            raise Conflict(
-                f"request_id {quoted(request_id)} was already used for another tool, device or arguments. "
-                "Give this request a new one."
-            )
-    else:
-        # Clients send a call again when its answer is lost, and the model need not even know.
-        since, until = tx.now - REPEAT_WINDOW_MS, tx.now + REPEAT_WINDOW_MS
-        window = {"since": since, "until": until, "first_early": lowest_id("run", until)}
-        run = None if risk is Risk.READ_ONLY else tx.first(_LATEST_ALIKE, same=fingerprint, **window)
-        if run and (not run.may_be_repeated or only_probes(tx, run)):
-            run = None
-    return Accepted(run.id, Status(run.status), repeated=True) if run else None

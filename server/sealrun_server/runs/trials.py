@@ -12,6 +12,7 @@ from sealrun_server.runs import submit
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import ALONE, Lineage
 from sealrun_server.runs.policy import Decision, Policy
+from sealrun_server.runs.repeats import fingerprint_of
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import devices, executions, runs
@@ -37,7 +38,7 @@ def start_test(
         revision = _with_testers_secrets(revision, request)
     arguments = check_arguments(revision.parameters, request.arguments)
     target = Target(device, revision, store_content(tx, revision), number)
-    fingerprint = submit.fingerprint_of(tx, principal, target.digest, [device and device.id], arguments)
+    fingerprint = fingerprint_of(tx, principal, target.digest, [device and device.id], arguments)
     plan = Plan(
         revision.id, request, arguments, fingerprint, _DECISION, [target], is_test=True, lineage=judge.lineage
     )

@@ -8,22 +8,23 @@ from sqlalchemy import bindparam, select
 
 from sealrun_server.access.people import person_or_none
 from sealrun_server.devices.trust import TRUST_COLUMNS
-from sealrun_server.runs import submit
 from sealrun_server.runs.fleet.filtering import Results, Unjudged
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.judge import Judge, Offer
 from sealrun_server.runs.policy import AWAITING_ACCEPTANCE, Decision, Policy
+from sealrun_server.runs.repeats import earlier_run, fingerprint_of, without_defaults
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.store.names import check_tags, name_key
 from sealrun_server.store.tables import device_tags, devices
 from sealrun_server.store.transaction import Record
 from sealrun_shared.arguments import check_arguments
-from sealrun_shared.errors import Invalid, Offline
+from sealrun_shared.errors import Invalid, Offline, did_you_mean
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Platform, Risk
 
 MOST_DEVICES = 50_000
 _NAMES_IN_NOTE = 600
+_ONLY_IN_SCOPE = "A tag stands only for its devices in the caller's scope; any others are not counted."
 _CHOSEN = select(
     *devices.c["id", "name", "name_key", "platform", "owner_id", "link", "cloned", "revoked_at", "facts"],
     *devices.c[TRUST_COLUMNS],
@@ -63,12 +64,20 @@ def plan_fleet(
     tool = next(iter(variants.values())).tool.id
     name = tool if len(variants) == 1 else tool.partition(".")[2]
     # By what was asked, so that a repeat is known as one after a device or a variant has come or gone.
-    asked = [sorted(map(name_key, names)) for names in (selector.devices, selector.tags)]
+    asked = [sorted(set(map(name_key, names))) for names in (selector.devices, selector.tags)]
     choice = [*asked, selector.platform, selector.owner, selector.from_run, selector.where]
     portable = _portable(variants, request)
-    fingerprint = submit.fingerprint_of(tx, judge.principal, name_key(request.tool), choice, portable)
-    if earlier := submit.earlier_run(tx, judge.principal, request.request_id, fingerprint, risk):
-        return earlier, []
+    spellings = [name_key(request.tool)]
+    if len(variants) == 1 and not request.request_id and risk is not Risk.READ_ONLY:
+        # With one variant to choose from, its id and the id without the platform ask for the same.
+        general = tool.partition(".")[2]
+        spellings += [tool, general] if len(judge.named(general)) == 1 else []
+    fingerprint, *others = (
+        fingerprint_of(tx, judge.principal, each, choice, portable) for each in dict.fromkeys(spellings)
+    )
+    for each in (fingerprint, *others):
+        if earlier := earlier_run(tx, judge.principal, request.request_id, each, risk):
+            return earlier, []
 
     candidates, unjudged, left_out = _narrowed(_chosen(judge, selector, tool), source)
     if candidates is None:
@@ -78,7 +87,9 @@ def plan_fleet(
             f"That is {len(candidates)} devices, over the limit of {MOST_DEVICES} for one run. Split it by tag."
         )
     targets, skipped = _targets(judge, variants, candidates, selector)
-    note = " ".join(filter(None, (left_out, skipped))) or None
+    # Said whether or not the tag has other devices, which the caller may not learn.
+    scope = _ONLY_IN_SCOPE if selector.tags and not judge.reaches_every_device else None
+    note = " ".join(filter(None, (left_out, skipped, scope))) or None
     chosen = [target.device for target in targets if target.device]
     offers = [variants[platform] for platform in sorted({device.platform for device in chosen})]
     arguments, *_ = [check_arguments(offer.revision.parameters, request.arguments) for offer in offers]
@@ -99,7 +110,8 @@ def _portable(variants: dict[Platform, Offer], request: Request) -> dict[str, ob
     errors = []
     for offer in variants.values():
         try:
-            return check_arguments(offer.revision.parameters, request.arguments)
+            parameters = offer.revision.parameters
+            return without_defaults(parameters, check_arguments(parameters, request.arguments))
         except Invalid as error:
             errors.append(error)
     raise errors[0]
@@ -114,6 +126,7 @@ def _chosen(judge: Judge, selector: Selector, tool_id: str) -> list[Record]:
     tagged = select(device_tags.c.device_id).where(device_tags.c.tag.in_(check_tags(list(selector.tags))))
     more: Sequence[Record] = []
     if selector.tags:
+        _check_known(judge, selector.tags)
         more = tx.all(found.where(devices.c.id.in_(tagged)))
     elif not keys:
         more = tx.all(found)
@@ -124,6 +137,18 @@ def _chosen(judge: Judge, selector: Selector, tool_id: str) -> list[Record]:
         owner = person_or_none(tx, selector.owner)
         chosen = [device for device in chosen if owner and device.owner_id == owner.id]
     return chosen
+
+
+def _check_known(judge: Judge, tags: Sequence[str]) -> None:
+    """A misspelt tag must not pass for a run that reached all that was meant."""
+    in_view = select(device_tags.c.tag).join_from(device_tags, devices).where(judge.usable_devices).distinct()
+    wanted = check_tags(list(tags))
+    found = {each.tag for each in judge.tx.all(in_view.where(device_tags.c.tag.in_(wanted)))}
+    if unknown := [tag for tag in wanted if tag not in found]:
+        raise Invalid(
+            f"No device that you may use has the tag {' or '.join(map(quoted, unknown))}, so nothing was started."
+            f"{did_you_mean(unknown[0], (each.tag for each in judge.tx.all(in_view)))} Correct it, or leave it out."
+        )
 
 
 def _narrowed(

@@ -1,0 +1,156 @@
+"""Telling a request that was sent again from a new one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import BindParameter, CompoundSelect, bindparam, null, or_, select, union_all
+
+from sealrun_server.access.principal import Principal
+from sealrun_server.catalog.contents import outline
+from sealrun_server.runs.creation import stored_request_id
+from sealrun_server.runs.lineage import waiting_steps
+from sealrun_server.runs.probes import changes_nothing, only_probes
+from sealrun_server.runs.requests import Accepted
+from sealrun_server.runs.status import Status
+from sealrun_server.store.names import name_key
+from sealrun_server.store.tables import executions, runs, spent_requests
+from sealrun_server.store.transaction import Record, Transaction, lowest_id
+from sealrun_shared.errors import Conflict
+from sealrun_shared.text import quoted
+from sealrun_shared.tool import Flow, HttpRequest, McpCall, Parameter, Risk
+
+REPEAT_WINDOW_MS = 60_000
+
+_THIS_ID: dict[str, Any] = {"requester": bindparam("requester"), "request_id": bindparam("request_id")}
+# A deleted run has no status.
+_BY_REQUEST_ID: CompoundSelect[*tuple[Any, ...]] = union_all(
+    select(*runs.c["id", "status", "fingerprint"]).filter_by(**_THIS_ID),
+    select(spent_requests.c.run_id, null(), null()).filter_by(**_THIS_ID),
+)
+_MAY_BE_REPEATED = or_(
+    runs.c.finished_at.is_(None),
+    runs.c.status == Status.UNKNOWN,
+    runs.c.finished_at.between(bindparam("since"), bindparam("until")),
+)
+# An id from while the clock was ahead would make that run the latest, and hide all others, for as long again.
+_LATEST_ALIKE = (
+    select(runs, _MAY_BE_REPEATED.label("may_be_repeated"))
+    .where(runs.c.fingerprint == bindparam("same"))
+    .where((runs.c.id < bindparam("first_early")) | _MAY_BE_REPEATED)
+    .order_by(runs.c.id.desc())
+    .limit(1)
+)
+_IDS: BindParameter[Any] = bindparam("ids", expanding=True)
+_WORK = select(*executions.c["run_id", "device_id", "digest"]).where(
+    executions.c.run_id.in_(_IDS),
+    executions.c.status.not_in((Status.REJECTED, Status.REFUSED, Status.EXPIRED)),
+)
+_CHANGING = select(runs.c.id).where(runs.c.risk != Risk.READ_ONLY)
+_CHANGING_STEPS = _CHANGING.where(runs.c.parent_id.in_(_IDS))
+
+
+def fingerprint_of(
+    tx: Transaction, principal: Principal, tool_id: str, where: list[Any], arguments: dict[str, Any]
+) -> str:
+    """Keyed, since the arguments may hold a secret that could be guessed from a plain digest."""
+    return tx.home.vault.mac("request", principal.id, tool_id, where, arguments)
+
+
+def without_defaults(parameters: Sequence[Parameter], checked: Mapping[str, Any]) -> dict[str, Any]:
+    """For a fingerprint: a default that is spelt out asks for the same as one that is left out."""
+
+    def text(value: Any) -> bytes:
+        # Python takes [true] for [1].
+        return msgspec.json.encode(value, order="sorted")
+
+    # A repeat must not confirm a guess at a secret.
+    defaults = {each.name: text(each.default) for each in parameters if not each.secret}
+    return {name: value for name, value in checked.items() if text(value) != defaults.get(name)}
+
+
+def earlier_run(
+    tx: Transaction,
+    principal: Principal,
+    request_id: str | None,
+    fingerprint: str,
+    risk: Risk | None,
+    *,
+    asks: bool = False,
+) -> Accepted | None:
+    """`asks` says that a new run would wait for approval."""
+    if request_id:
+        run = _named_run(tx, principal, request_id, fingerprint)
+    else:
+        run = _resent_run(tx, fingerprint) if asks or risk is not Risk.READ_ONLY else None
+    return Accepted(run.id, Status(run.status), repeated=True) if run else None
+
+
+def _named_run(tx: Transaction, principal: Principal, request_id: str, fingerprint: str) -> Record | None:
+    run = tx.first(_BY_REQUEST_ID, requester=principal.id, request_id=stored_request_id(tx, request_id))
+    if run and run.status is None:
+        raise Conflict(
+            f"That request_id was already used for {run.id}, which has ended and has since been "
+            "deleted. Nothing new was started. To run it again on purpose, send a new request_id."
+        )
+    if run and run.fingerprint != fingerprint:
+        raise Conflict(
+            f"request_id {quoted(request_id)} was already used for another tool, device or arguments. "
+            "Give this request a new one."
+        )
+    return run
+
+
+def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
+    """Clients send a call again when its answer is lost, and the model need not even know."""
+    since, until = tx.now - REPEAT_WINDOW_MS, tx.now + REPEAT_WINDOW_MS
+    first_early = lowest_id("run", until)
+    run = tx.first(_LATEST_ALIKE, same=fingerprint, since=since, until=until, first_early=first_early)
+    if run is None or not run.may_be_repeated:
+        return None
+    if run.risk == Risk.READ_ONLY or only_probes(tx, run):
+        # Only an answer that is still to come is fresh.
+        waits = run.status == Status.AWAITING_APPROVAL or (
+            run.tool.startswith("flow.") and run.id in waiting_steps(tx, run.person_id)
+        )
+        return run if waits else None
+    return None if _caller_moved_on(tx, run, first_early) else run
+
+
+def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
+    """Whether its caller asked for another change in the same place after it had ended.
+
+    A call from before its end may have been sent together with it, and so shows nothing.
+    """
+    if run.finished_at is None or run.status == Status.UNKNOWN:
+        return False
+    since_its_end = _CHANGING.where(
+        runs.c.person_id == run.person_id,
+        runs.c.id > run.id,
+        runs.c.id < first_early,
+        runs.c.requester == run.requester,
+        runs.c.parent_id.is_(None),
+        runs.c.created_at > run.finished_at,
+    )
+    later = [each.id for each in tx.all(since_its_end)]
+    return bool(later) and not _places_changed(tx, [run.id]).isdisjoint(_places_changed(tx, later))
+
+
+def _places_changed(tx: Transaction, run_ids: Sequence[str]) -> set[tuple[str, str]]:
+    """The devices and connectors that these runs, or their steps, changed or may yet change."""
+    work = tx.all_of(_WORK, run_ids)
+    digests = {each.digest for each in work}
+    changing = {digest: outline(tx, digest) for digest in digests if not changes_nothing(tx, digest)}
+    places, flows = set(), []
+    for execution in (each for each in work if each.digest in changing):
+        revision = changing[execution.digest]
+        if execution.device_id:
+            places.add(("device", execution.device_id))
+        elif isinstance(revision.body, HttpRequest | McpCall):
+            places.add(("connector", name_key(revision.body.connector)))
+        elif isinstance(revision.body, Flow):
+            flows.append(execution.run_id)
+        else:
+            places.add(("tool", revision.id))
+    steps = [each.id for each in tx.all_of(_CHANGING_STEPS, flows)]
+    return places | _places_changed(tx, steps) if steps else places

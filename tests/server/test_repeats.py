@@ -1,0 +1,91 @@
+"""Where a resend ends and a new request begins."""
+
+import pytest
+
+from sealrun_shared.errors import SealrunError
+from tests.support.flows import publish_flow
+from tests.support.http_api import http_api, publish_http
+from tests.support.installation import unique
+from tests.support.simulated_device import linked_device
+
+SWITCH = {"risk": "low", "parameters": [{"name": "n", "default": "on"}]}
+
+
+def done(site, tool, device, **arguments):
+    return site.finished(site.submit(tool, device, arguments=arguments)["run_id"])["run_id"]
+
+
+@pytest.mark.posix
+def test_a_change_that_was_undone_can_be_made_again(site, device, tmp_path):
+    tool = site.publish(f"echo $n >> {tmp_path}/log", approval="auto", **SWITCH)
+    for n in ("on", "on", "off", "on", "on"):
+        done(site, tool, device, n=n)
+    assert (tmp_path / "log").read_text().split() == ["on", "off", "on"]
+
+    flow = publish_flow(site, [{"key": "do", "tool": tool}], approval="auto")
+    first = done(site, flow, device)
+    assert done(site, flow, device) == first
+    done(site, tool, device, n="off")
+    assert done(site, flow, device) != first
+
+
+def test_a_later_change_at_the_same_connector_counts_too(site):
+    with http_api() as api:
+        connector = api.connect(site)
+        start, stop = (publish_http(site, connector, risk="low") for _ in range(2))
+        assert [site.api.post("runs", tool=tool)["repeated"] for tool in (start, start, stop, start)] == [
+            False,
+            True,
+            False,
+            False,
+        ]
+
+
+async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
+    here, elsewhere = await linked_device(site), await linked_device(site)
+    tool, read = site.publish(approval="auto", **SWITCH), site.publish()
+    probe, asking = site.publish(risk="low", probe=True, approval="auto"), site.publish(**SWITCH)
+
+    first, _ = (site.submit(tool, here, arguments={"n": n})["run_id"] for n in ("a", "b"))
+    for order in [await here.next_order(), await here.next_order()]:
+        await here.answer(order.execution)
+    site.finished(first)
+    site.submit(tool, elsewhere)
+    site.submit(read, here)
+    site.submit(probe, here)
+    site.api.post("approvals", site.submit(asking, here)["run_id"], "reject")
+    body = {"tool": tool, "device": here.name}
+    site.add_person("admin").request("POST", "runs", query={"wait_seconds": 0}, body=body)
+    assert site.submit(tool, here, arguments={"n": "a"})["run_id"] == first
+
+    site.submit(tool, here, arguments={"n": "c"})
+    assert site.submit(tool, here, arguments={"n": "a"})["run_id"] != first
+    for each in (here, elsewhere):
+        await each.close()
+
+
+@pytest.mark.parametrize("fields", [{}, {"probe": True}, {"risk": "read-only", "approval": "confirm"}])
+def test_one_approval_is_asked_for_however_it_is_spelt(site, away, fields):
+    tool, waits = site.publish(**SWITCH | fields), {"wait_for_device_seconds": 600}
+    general, spelt_out = tool.partition(".")[2], {"arguments": {"n": "on"}, **waits}
+    single = site.submit(general, away, **waits)
+    again = site.api.post("runs", tool=tool, device=away.name.upper(), **spelt_out)
+    fleet = site.api.post("fleet-runs", tool=general, devices=[away.name], **waits)
+    name = general if "risk" in fields else tool
+    fleet_again = site.api.post("fleet-runs", tool=name, devices=[away.name.upper()], **spelt_out)
+    for first, second in ((single, again), (fleet, fleet_again)):
+        assert (second["run_id"], second["status"]) == (first["run_id"], "awaiting_approval")
+        site.api.post("runs", first["run_id"], "cancel")
+
+
+def test_a_deleted_runs_request_id_is_refused_although_the_device_is_offline(site, away):
+    tool, request_id = site.publish(), unique("spent")
+    run_id = site.submit(tool, away, request_id=request_id, wait_for_device_seconds=600)["run_id"]
+    site.api.post("runs", run_id, "cancel")
+    site.sql(
+        "INSERT INTO spent_requests SELECT requester, request_id, id FROM runs WHERE id = :id", id=run_id
+    )
+    site.sql("UPDATE runs SET request_id = NULL WHERE id = :id", id=run_id)
+    for path, where in (("runs", {"device": away.name}), ("fleet-runs", {"devices": [away.name]})):
+        with pytest.raises(SealrunError, match="has since been deleted"):
+            site.api.post(path, tool=tool, request_id=request_id, **where)
