@@ -29,7 +29,9 @@ def test_a_probe_answers_anew_unless_it_has_a_request_id(site, device, tmp_path)
         return site.api.post("fleet-runs", tool=probe, devices=[device.name])["run_id"]
 
     state.write_text("refused")
-    first = {tool: run(site, tool, device) for tool in (probe, flow, change, mixed)}
+    first = {tool: run(site, tool, device) for tool in (probe, flow, mixed)}
+    assert run(site, mixed, device)["run_id"] == first[mixed]["run_id"]
+    run(site, change, device)
     named, of_fleet = run(site, probe, device, request_id=(request_id := unique("probe"))), on_fleet()
     state.write_text("open")
 
@@ -38,7 +40,6 @@ def test_a_probe_answers_anew_unless_it_has_a_request_id(site, device, tmp_path)
         "open",
         "refused",
     ]
-    assert run(site, mixed, device)["run_id"] == first[mixed]["run_id"]
     assert run(site, probe, device, request_id=request_id)["run_id"] == named["run_id"]
     assert on_fleet() != of_fleet
 

@@ -103,7 +103,7 @@ def _shell(path: Path, text: str) -> Shell:
     if extension == ".ps1":
         return Shell.PWSH if shebang and shebang.shell is Shell.PWSH else Shell.POWERSHELL
     if shebang and shebang.program.rpartition("/")[2].startswith("python"):
-        raise Invalid(_PYTHON)
+        raise Invalid(f"This is a script for {quoted(shebang.program)}. {_PYTHON}")
     if shebang and shebang.shell:
         return shebang.shell
     if not shebang and extension in SHELL_SCRIPTS:
