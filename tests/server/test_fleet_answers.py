@@ -47,12 +47,18 @@ async def test_devices_that_cannot_be_judged_are_named_in_every_door(site, fleet
                 client, "get_run", run_id=run_id, **view
             )
 
+        for where in ("status != 'success'", "contains(['Failed'], status)", "starts_with(status, 'Succ')"):
+            assert "succeeded, failed" in await refusal(
+                client, "run_on_fleet", tool=tool, from_run=run_id, where=where
+            )
+        assert "macos, linux" in await refusal(client, "get_run", run_id=run_id, where="'Linux' == platform")
+
         fix = {"tool": tool, "from_run": run_id}
         assert "nearest" in await refusal(client, "run_on_fleet", **fix, where="output.pached")
         assert "could judge no device" in await refusal(
             client, "run_on_fleet", **fix, where="output.patched > 1"
         )
-        check(nothing := await call(client, "run_on_fleet", **fix, where="output.patched == 'maybe'"))
+        check(nothing := await call(client, "run_on_fleet", **fix, where="output.patched && !output.patched"))
         assert (nothing["run_id"], len(fleet.started)) == (None, 5)
         check(fixed := await call(client, "run_on_fleet", **fix, where="!output.patched"))
         assert (fixed["counts"], fleet.started[5:]) == ({"succeeded": 1}, [0])
@@ -61,7 +67,7 @@ async def test_devices_that_cannot_be_judged_are_named_in_every_door(site, fleet
     check(site.api.get("runs", run_id, where="!output.patched"))
     shown = site.cli("runs", "show", run_id, "--where", "!output.patched").stdout
     assert f"Not judged: {away.name}: it was offline" in shown and "failed; " in shown
-    done = site.cli("run", tool, "--from-run", run_id, "--where", "output.patched == 'maybe'")
+    done = site.cli("run", tool, "--from-run", run_id, "--where", "output.patched && !output.patched")
     assert done.returncode == 0 and "nothing was started. 4 could not be judged" in done.stdout
     listed = site.cli("runs", "list", "--tool", tool).stdout
     assert "failed; " in listed and "5 succeeded" in listed and "1 expired" in listed
@@ -114,3 +120,18 @@ def test_an_export_says_where_an_output_is_not_whole():
     cut = Answer("pc", "linux", "succeeded", 0, None, True, "digest", b"part", b"")
     for answer, note in ((cut, b"was cut"), (cut._replace(stdout=None), b"has been removed")):
         assert note in run_rows.as_json([answer]) and note in run_rows.as_csv([], [answer])
+
+
+async def test_a_doubtful_order_and_an_own_tools_cut_list_are_said(site, fleet):  # noqa: F811
+    await fleet.add(2)
+    fleet.reply = lambda index: printing(
+        {"x": (x := ["9.5", "9.25"][index]), "free_gb": x, "total": 1 + index, "software": [{"name": "a"}]}
+    )
+    tool = site.publish(parameters=[{"name": "limit", "type": "integer", "default": 1}])
+    async with site.mcp() as client:
+        run_id = (await call(client, "run_on_fleet", tool=tool, tags=[fleet.tag]))["run_id"]
+    assert "Do not rely on this order" in site.api.get("runs", run_id, sort="output.x")["message"]
+    answer = site.api.get("runs", run_id, sort="output.free_gb", fields="output.x")
+    assert ([each["output"] for each in answer["groups"]], answer["message"]) == (["9.25", "9.5"], None)
+    [unjudged] = site.api.get("runs", run_id, where="output.software[?name == 'b']")["unjudged"]
+    assert unjudged["devices"] == fleet.names(1) and "only part" in unjudged["reason"]

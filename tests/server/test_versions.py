@@ -151,7 +151,8 @@ def test_what_is_no_version(text):
         ("'2021-10' > '2021-9'", True),
         ("'Java 7 Update 55' > 'Java 7 Update 9'", True),
         ("'14.0' == '14'", True),
-        ("'1.10' == '1.1'", False),
+        ("'1.10' == '1.1'", None),
+        ("'1.10' == 'v1.1'", False),
         ("'007' == '7'", False),
     ],
 )

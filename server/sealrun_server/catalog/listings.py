@@ -1,10 +1,11 @@
-"""The built-in tools that return only the first `limit` entries of a list, and count them all in `total`."""
+"""The tools that return only the first `limit` entries of a list, and count them all in `total`."""
 
 import re
 from collections.abc import Collection
 from typing import Any
 
 from sealrun_server.expressions import Doubted
+from sealrun_shared.tool import Revision
 
 # Each list, with the field that counts it.
 _LISTS = {
@@ -21,6 +22,18 @@ _LISTS = {
     "updates.pending": {"updates": "total"},
 }
 
+# Stands for any other tool that takes a `limit`. A clone keeps no trace of its origin, so its shape must tell.
+LIKE_A_BUILTIN = "any listing"
+_ALL_LISTS = {name: count for lists in _LISTS.values() for name, count in lists.items()}
+
+
+def is_like_a_builtin(revision: Revision) -> bool:
+    return not builtin_suffix(revision.id) and any(each.name == "limit" for each in revision.parameters)
+
+
+def _lists_of(tool: str) -> dict[str, str]:
+    return _ALL_LISTS if tool == LIKE_A_BUILTIN else _LISTS.get(builtin_suffix(tool) or "", {})
+
 
 def builtin_suffix(tool: str) -> str | None:
     """From an id, with or without its platform."""
@@ -34,7 +47,7 @@ def with_doubts(tool: str, output: Any) -> Any:
         return output
     doubts = {
         name: f"the tool returned only part of '{name}' (narrow its search, or raise its limit)"
-        for name, count in _LISTS.get(builtin_suffix(tool) or "", {}).items()
+        for name, count in _lists_of(tool).items()
         if isinstance(output.get(name), list)
         and isinstance(output.get(count), int)
         and output[count] > len(output[name])
@@ -48,7 +61,7 @@ def with_doubts(tool: str, output: Any) -> Any:
 
 def with_doubts_of_any(tools: Collection[str], value: Any) -> Any:
     """For what a branch or a loop hands on, which may be the output of any of these tools, or lists of those."""
-    if not (listing := [tool for tool in tools if tool and builtin_suffix(tool) in _LISTS]):
+    if not (listing := [tool for tool in tools if tool and _lists_of(tool)]):
         return value
 
     def doubted(part: Any) -> Any:

@@ -48,11 +48,8 @@ def first_true(conditions: Iterable[str], root: Fields, *, names_fields: bool = 
     for number, condition in enumerate(conditions, 1):
         truth = expression(condition).truth(root).value
         if isinstance(truth, Unknown):
-            why = _explained(truth, names_fields)
-            remedy = (
-                "" if truth.is_unheard else " Correct it, or allow for that with not_null(FIELD, FALLBACK)."
-            )
-            raise Invalid(f"The condition {quoted(condition)} cannot be judged{why}{remedy}")
+            why = _explained(truth, names_fields, "allow for that with not_null(FIELD, FALLBACK)")
+            raise Invalid(f"The condition {quoted(condition)} cannot be judged{why}")
         if truth:
             return number
     return None
@@ -67,9 +64,21 @@ def is_light(expressions: Sequence[Expression], size: int) -> bool:
     )
 
 
-def _explained(unknown: Unknown, names_fields: bool) -> str:
+def _explained(unknown: Unknown, names_fields: bool, fallback: str) -> str:
     nearest = nearest_fields(*unknown.lacked) if unknown.lacked and names_fields else ""
-    return f", because {unknown.reason}.{nearest}"
+    remedy = f" Correct it, or {fallback}." * unknown.is_missing
+    if unknown.is_in_items:
+        remedy = " Correct it, or leave out the items without a value first, as in LIST[?FIELD != null]."
+    return f", because {unknown.reason}.{nearest}{remedy}"
+
+
+def _reads_what_was_left_out(found: Expression, root: Fields) -> bool:
+    """An input that the caller did not give, or a step that a branch skipped."""
+    return any(
+        (name == "input" and root["input"].get(key) is None)
+        or (name == "steps" and (root["steps"].get(key) or {}).get("output") is None)
+        for name, key in found.references
+    )
 
 
 def too_many_places(value: Any) -> str | None:
@@ -191,20 +200,26 @@ def fill(
     An input that the caller left out is null. When strict, any other expression without a value is an error,
     since leaving it out would quietly give a parameter its default. When gapless, so is such an input inside
     longer text: /home/{{input.user}} must not become /home/. With `takes_part`, a list or an object of which
-    only some is there counts as a value.
+    only some is there counts as a value. Otherwise, what cannot be told is always an error: as null, it would
+    pass for an answer.
     """
     allowance = _Allowance()
 
-    def value_of(text: str, *, may_be_left_out: bool) -> Any:
-        found, why = expression(text).value(root).value, "."
+    def value_of(text: str, *, is_in_text: bool) -> Any:
+        found = expression(text).value(root).value
         if isinstance(found, Unknown):
-            # In a selection of fields, null says which are missing.
-            is_enough = takes_part or (not strict and isinstance(found.known, dict))
-            if found.is_cut:
-                raise Invalid(f"{{{{{text}}}}} cannot be told{_explained(found, names_fields)}")
-            why, found = _explained(found, names_fields), found.known if is_enough else None
-        if found is None and strict and not (may_be_left_out and re.fullmatch(r"\s*input\.\w+\s*", text)):
-            raise Invalid(f"{{{{{text}}}}} has no value{why} Correct it, or add a fallback with ||.")
+            if not takes_part or found.known is None:
+                verdict = "has no value" if found.is_missing else "cannot be judged"
+                why = _explained(found, names_fields, "add a fallback with ||")
+                raise Invalid(f"{{{{{text}}}}} {verdict}{why}")
+            found = found.known
+        if found is None:
+            if strict:
+                is_allowed = not (is_in_text and gapless) and bool(re.fullmatch(r"\s*input\.\w+\s*", text))
+            else:
+                is_allowed = not is_in_text or _reads_what_was_left_out(expression(text), root)
+            if not is_allowed:
+                raise Invalid(f"{{{{{text}}}}} has no value. Correct it, or add a fallback with ||.")
         allowance.spend(found)
         return found
 
@@ -216,10 +231,8 @@ def fill(
         if not isinstance(part, str):
             return part
         if encode is str and is_one_expression(part):
-            return value_of(part[2:-2], may_be_left_out=True)
-        return _PLACE.sub(
-            lambda place: encode(as_text(value_of(place[1], may_be_left_out=not gapless))), part
-        )
+            return value_of(part[2:-2], is_in_text=False)
+        return _PLACE.sub(lambda place: encode(as_text(value_of(place[1], is_in_text=True))), part)
 
     return filled(value)
 

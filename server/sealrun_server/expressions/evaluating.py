@@ -1,31 +1,26 @@
 """Evaluating an expression. Where JMESPath would quietly give null, and so false, this gives Unknown."""
 
-import operator
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jmespath import exceptions, functions, visitor
 
 from sealrun_server.expressions import parsing
-from sealrun_server.expressions.ordering import difference, is_same_version, possible_keys, rank_of
+from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of
+from sealrun_server.expressions.ordering import hint_of, orders_of, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false
-from sealrun_server.versions import read_version
 from sealrun_shared.errors import Invalid
 
 _OTHER_SHAPE = (exceptions.JMESPathTypeError, TypeError, ValueError, OverflowError)
-_COMPARISONS = {
-    "lt": operator.lt,
-    "lte": operator.le,
-    "gt": operator.gt,
-    "gte": operator.ge,
-    "eq": operator.eq,
-    "ne": operator.ne,
-}
 _ORDERERS = ("sort", "min", "max", "sort_by", "min_by", "max_by")
-_KINDS = {str: "text", list: "a list", bool: "true or false", int: "a number", float: "a number"}
-_DISPUTED = "depends on which system wrote the versions, and they do not show that"
+_TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "eq": str.__eq__,
+    "contains": str.__contains__,
+    "starts_with": str.startswith,
+    "ends_with": str.endswith,
+}
 _FUNCTIONS = functions.Functions()
 
 
@@ -50,6 +45,21 @@ class Expression:
         self.reads_unnamed = parsing.reads_unnamed(self._tree)
         # Of every field that it reads.
         self.paths = [node["path"] for node in parsing.nodes_of(self._tree) if node["type"] == "field"]
+        # What the name of its field says that it gives.
+        self.hint = _hint(self._tree)
+
+    def check_choices(self, choices: Mapping[str, Collection[str]]) -> None:
+        """Refuses a test of one of those root names against a value that it never has."""
+        for path, test, value in parsing.literals_compared(self._tree):
+            if len(path) != 1 or path[0] not in choices or value is None:
+                continue
+            if not (
+                isinstance(value, str) and any(_TEXT_TESTS[test](each, value) for each in choices[path[0]])
+            ):
+                raise Invalid(
+                    f"`{self._what}` tests {path[0]} for a value that it never has. "
+                    f"It is one of: {', '.join(choices[path[0]])}."
+                )
 
     def value(self, root: Fields) -> Evaluation:
         return self._evaluate(_Interpreter.visit, root)
@@ -63,10 +73,6 @@ class Expression:
         interpreter = _Interpreter(seen)
         try:
             seen.value = how(interpreter, self._tree, root)
-            # A field that a later item has is no misspelling in the earlier ones.
-            if not seen.found.isdisjoint(seen.missed):
-                seen.missed = {}
-                seen.value = how(interpreter, self._tree, root)
         except exceptions.ArityError as error:
             raise Invalid(f"`{self._what}`: {error}") from None
         except RecursionError:
@@ -118,26 +124,29 @@ class _Interpreter(visitor.TreeInterpreter):
             if name in value:
                 self._seen.found.add(path)
                 if isinstance(value, Doubted) and name in value.doubts:
-                    is_cut = isinstance(value[name], list)
-                    return Unknown(value.doubts[name], value[name] or None, is_unheard=True, is_cut=is_cut)
+                    known, is_cut = value[name] or None, isinstance(value[name], list)
+                    return Unknown(
+                        value.doubts[name], known, leading=len(value[name]) if is_cut else 0, is_cut=is_cut
+                    )
                 return value[name]
         if isinstance(value, Unknown):
             return replace(value, known=None)
-        if isinstance(value, str) and path[-2:-1] == ("output",):
-            return Unknown(_why_not_json(written(path[:-1]), value), is_unheard=True)
-        # As in JMESPath, for what some items of a list leave out.
-        if value is None or path in self._seen.found:
+        # A sub-flow or a loop may hand such an output on under another name.
+        if isinstance(value, str) and (path[-2:-1] == ("output",) or "{" in value):
+            return Unknown(_why_not_json(_label(path[:-1]), value))
+        if value is None:
             return None
         if isinstance(value, dict):
             self._seen.missed.setdefault(path, value)
-            return Unknown(f"there is no field {written(path)}", lacked=(value, name))
+            return Unknown(f"there is no field {written(path)}", lacked=(value, name), is_missing=True)
         self._seen.missed.setdefault(path, ())
-        return Unknown(f"{_label(path[:-1])} is {_kind(value)}, which has no field {name}")
+        why = f"{_label(path[:-1])} is {kind_of(value)}, which has no field {name}"
+        return Unknown(why, is_missing=not isinstance(value, list))
 
     def visit_index(self, node: Any, value: Any) -> Any:
         if not isinstance(items := _items(node["path"][:-1], value), Unknown):
             return super().visit_index(node, items)
-        is_there = isinstance(items.known, list) and 0 <= node["value"] < len(items.known)
+        is_there = isinstance(items.known, list) and 0 <= node["value"] < items.leading
         return items.known[node["value"]] if is_there else replace(items, known=None)
 
     def visit_slice(self, node: Any, value: Any) -> Any:
@@ -146,38 +155,34 @@ class _Interpreter(visitor.TreeInterpreter):
             raise Invalid("A slice's step cannot be 0. Leave it out.")
         if not isinstance(items, Unknown):
             return super().visit_slice(node, items)
-        # The first entries of a cut list are certain.
         start, stop, step = node["children"]
-        is_there = (
-            items.is_cut and 0 <= (start or 0) < (stop or 0) <= len(items.known or ()) and (step or 1) > 0
-        )
+        is_there = items.known and 0 <= (start or 0) < (stop or 0) <= items.leading and (step or 1) > 0
         return super().visit_slice(node, items.known) if is_there else replace(items, known=None)
 
     def visit_flatten(self, node: Any, value: Any) -> Any:
         return _over(
             self._list(node["children"][0], value),
-            lambda items: (part for each in items for part in (each if isinstance(each, list) else [each])),
+            lambda each: each if isinstance(each, list) else [each],
             keeps_null=True,
         )
 
     def visit_projection(self, node: Any, value: Any) -> Any:
         base, shown = node["children"]
-        return _over(self._list(base, value), lambda items: (self.visit(shown, each) for each in items))
+        return _over(self._list(base, value), lambda each: [self.visit(shown, each)])
 
     def visit_value_projection(self, node: Any, value: Any) -> Any:
         base = self.visit(node["children"][0], value)
         if not isinstance(base, dict):
             is_passed_on = base is None or isinstance(base, Unknown)
             return base if is_passed_on else Unknown(f"{_name(node['children'][0])} is not an object")
-        return _over(base, lambda items: (self.visit(node["children"][1], each) for each in items.values()))
+        return _over(list(base.values()), lambda each: [self.visit(node["children"][1], each)])
 
     def visit_filter_projection(self, node: Any, value: Any) -> Any:
         base, shown, condition = node["children"]
 
-        def passing(items: Any) -> Iterable[Any]:
-            for each in items:
-                if (truth := self.test(condition, each)) is not False:
-                    yield self.visit(shown, each) if truth is True else truth
+        def passing(each: Any) -> Iterable[Any]:
+            if (truth := self.test(condition, each)) is not False:
+                yield self.visit(shown, each) if truth is True else truth
 
         return _over(self._list(base, value), passing)
 
@@ -186,14 +191,21 @@ class _Interpreter(visitor.TreeInterpreter):
             return value
         parts = [self.visit(child, value) for child in node["children"]]
         doubt = _first_unknown(parts)
-        return replace(doubt, known=list(map(_certain, parts))) if doubt else parts
+        return (
+            replace(doubt, known=list(map(_certain, parts)), leading=parts.index(doubt)) if doubt else parts
+        )
 
     def visit_multi_select_dict(self, node: Any, value: Any) -> Any:
         parts = self.visit_multi_select_list(node, value)
         if not _certain(parts):
             return parts
         named = dict(zip((child["value"] for child in node["children"]), _certain(parts), strict=True))
-        return replace(parts, known=named) if isinstance(parts, Unknown) else named
+        if not isinstance(parts, Unknown):
+            return named
+        # So that a later filter does not take their nulls for values.
+        doubted = Doubted(named)
+        doubted.doubts = {name: parts.reason for name, each in named.items() if each is None}
+        return replace(parts, known=doubted)
 
     def visit_comparator(self, node: Any, value: Any) -> Any:
         first, second = node["children"]
@@ -204,30 +216,27 @@ class _Interpreter(visitor.TreeInterpreter):
             comparison = comparison.translate(str.maketrans("lg", "gl"))
         left, right = self.visit(first, value), self.visit(second, value)
         if second["type"] == "literal" and isinstance(right, dict) and parsing.TYPED in right:
-            right = _as_typed(str(right[parsing.TYPED]), left)
+            right = Typed(right[parsing.TYPED])
         if right is None and second["type"] == "literal" and _is_absent(left):
             left = None
         if isinstance(left, Unknown):
             # More items could not change these.
-            least = left.at_least if type(right) in (int, float) else None
-            if least is not None and (least > right or (least == right and comparison in ("lt", "gte"))):
-                return _COMPARISONS[comparison](least, right)
+            if (least := left.at_least) is not None and kind_of(right) == "a number":
+                bound = float(right) if isinstance(right, Typed) else right
+                if least > bound or (least == bound and comparison in ("lt", "gte")):
+                    return OPERATORS[comparison](least, bound)
             return replace(left, known=None, at_least=None)
         if isinstance(right, Unknown):
             return replace(right, known=None, at_least=None)
-        if comparison in ("eq", "ne"):
-            if isinstance(right, bool) and isinstance(left, str) and left[:6].lower() in ("true", "false"):
-                return Unknown(f"{_name(first)} is text, so compare it with text in single quotes")
-            are_texts = isinstance(left, str) and isinstance(right, str)
-            is_equal = self.COMPARATOR_FUNC["eq"](left, right) or (are_texts and is_same_version(left, right))
-            return is_equal == (comparison == "eq")
-        if (sign := difference(left, right)) is not None:
-            return _COMPARISONS[comparison](sign, 0)
-        if left is None or right is None:
-            return Unknown(f"{_name(first if left is None else second)} has no value to compare")
-        if _kind(left) == _kind(right) == "a version":
-            return Unknown(f"the order of {_name(first)} {_DISPUTED}")
-        return Unknown(f"{_name(first)} is {_kind(left)}, which cannot be compared with {_kind(right)}")
+        if comparison not in ("eq", "ne") and (left is None or right is None):
+            return Unknown(
+                f"{_name(first if left is None else second)} has no value to compare", is_missing=True
+            )
+        # A branch's case is a number or this word.
+        if first["path"][::2] == ("steps", "case") and "otherwise" in (left, right):
+            return OPERATORS[comparison](left == "otherwise", right == "otherwise")
+        is_asked = second["type"] == "literal" or second["path"][:1] == ("input",)
+        return Comparison(comparison, _name(first), _hint(first) or _hint(second), is_asked).of(left, right)
 
     def visit_function_expression(self, node: Any, value: Any) -> Any:
         name, arguments = node["value"], [self.visit(child, value) for child in node["children"]]
@@ -239,11 +248,13 @@ class _Interpreter(visitor.TreeInterpreter):
         if not doubt and name in parsing.TESTS and len(known) == 2 and known[0] is None:
             return False
         try:
-            result = self._call(name, known)
+            result = self._call(node, known)
         except exceptions.ArityError:
             raise
         except _OTHER_SHAPE:
-            result = Unknown(f"{name}() cannot take {' and '.join(map(_kind, known))}")
+            result = Unknown(
+                f"{name}() cannot take {' and '.join(map(kind_of, known))}", is_missing=None in known
+            )
         if doubt is None:
             return result
         if name == "contains" and result is True and not isinstance(arguments[1], Unknown):
@@ -251,8 +262,11 @@ class _Interpreter(visitor.TreeInterpreter):
         is_length = name == "length" and isinstance(known[0], list)
         return replace(doubt, known=None, at_least=result if is_length else None)
 
-    def _call(self, name: str, arguments: list[Any]) -> Any:
+    def _call(self, node: Any, arguments: list[Any]) -> Any:
         """The library's own would sort versions as text, and take Unknown for an item."""
+        name, children = node["value"], node["children"]
+        if name == "contains" and len(arguments) == 2 and isinstance(arguments[0], list):
+            return _contains(children, *arguments)
         lists = [each for each in arguments if isinstance(each, list)]
         references: list[Any] = [each for each in arguments if isinstance(each, visitor._Expression)]
         takes_reference = name in parsing.TAKE_REFERENCES
@@ -263,26 +277,35 @@ class _Interpreter(visitor.TreeInterpreter):
         if references:
             keys = [self.visit(references[0].expression, each) for each in items]
         if doubt := _first_unknown(keys):
-            return replace(doubt, known=None, at_least=None)
+            return replace(_of_an_item(doubt), known=None, at_least=None)
         if name == "map":
             return keys
         kinds = set(map(type, keys))
-        if not (kinds <= {int, float} or kinds == {str}):
-            return Unknown(f"{name}() needs all numbers or all text")
-        orders = [keys]
-        if kinds == {str} and any(map(read_version, keys)):
-            orders = possible_keys([rank for rank in map(rank_of, keys) if rank])
-        first, *others = (_ordered(name, items, each) for each in orders)
-        return first if all(each == first for each in others) else Unknown(f"{name}() {_DISPUTED}")
+        if not kinds <= {int, float, str}:
+            return Unknown(f"{name}() needs numbers or text")
+        hint = _hint(references[0].expression if references else children[0])
+        orders = orders_of([rank for each in keys if (rank := rank_of(each, hint))])
+        if name.startswith("sort"):
+            places, why = sorted_places(orders)
+            return Unknown(f"{name}() has no sure order: {why}") if why else [items[each] for each in places]
+        if not items:
+            return None
+        best, *others = (each.index((min if name.startswith("min") else max)(each)) for each in orders.keys)
+        is_sure = orders.is_sound and all(each == best for each in others)
+        return items[best] if is_sure else Unknown(f"{name}() has no sure order: {orders.doubt}")
 
     def _list(self, node: Any, value: Any) -> Any:
         return _items(node["path"], self.visit(node, value))
 
 
-def _ordered(name: str, items: list[Any], keys: list[Any]) -> Any:
-    if name.startswith("sort"):
-        return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
-    return items[keys.index((min if name.startswith("min") else max)(keys))] if items else None
+def _contains(nodes: list[Any], items: list[Any], wanted: Any) -> bool | Unknown:
+    """As == does, item by item."""
+    # In contains(['1.2', '1.3'], version), the items are the bounds.
+    are_bounds = nodes[1]["type"] != "literal" and nodes[0]["type"] in ("literal", "multi_select_list")
+    label = _name(nodes[1]) if are_bounds else f"an item of {written(nodes[0]['path']) or 'the list'}"
+    equal = Comparison("eq", label, _hint(nodes[are_bounds]), are_bounds or nodes[1]["type"] == "literal")
+    answers = [equal.of(wanted, each) if are_bounds else equal.of(each, wanted) for each in items]
+    return True in answers or _first_unknown(answers) or False
 
 
 def _items(path: Path, value: Any) -> Any:
@@ -290,23 +313,34 @@ def _items(path: Path, value: Any) -> Any:
     if isinstance(value, Unknown):
         return value if isinstance(value.known, list) else replace(value, known=None)
     if isinstance(value, str) and path[-1:] == ("output",):
-        return Unknown(_why_not_json(written(path), value), is_unheard=True)
+        return Unknown(_why_not_json(written(path), value))
     if value is None or isinstance(value, list):
         return value
-    return Unknown(f"{_label(path)} is {_kind(value)}, not a list")
+    return Unknown(f"{_label(path)} is {kind_of(value)}, not a list")
 
 
 def _over(base: Any, results: Callable[[Any], Iterable[Any]], *, keeps_null: bool = False) -> Any:
-    """A list of the results, which is only partly known if the base or any of them is."""
-    doubt, kept = base if isinstance(base, Unknown) else None, []
+    """A list of each item's results, which is only partly known if the base or any of them is."""
+    doubt, kept, leading = base if isinstance(base, Unknown) else None, [], 0
     if (items := _certain(base)) is None:
         return base
-    for each in results(items):
-        if isinstance(each, Unknown):
-            doubt, each = doubt or each, each.known
-        if each is not None or keeps_null:
-            kept.append(each)
-    return replace(doubt, known=kept or None, at_least=None) if doubt else kept
+    placed = doubt.leading if doubt else len(items)
+    for index, item in enumerate(items):
+        for each in results(item):
+            if isinstance(each, Unknown):
+                doubt, each, placed = doubt or _of_an_item(each), each.known, 0
+            if each is not None or keeps_null:
+                kept.append(each)
+                leading += index < placed
+    return (
+        replace(doubt, known=kept or None, at_least=None, leading=leading, is_missing=False)
+        if doubt
+        else kept
+    )
+
+
+def _of_an_item(doubt: Unknown) -> Unknown:
+    return replace(doubt, is_missing=False, is_in_items=doubt.is_missing or doubt.is_in_items)
 
 
 def _truth(value: Any) -> bool | Unknown:
@@ -320,7 +354,7 @@ def _truth(value: Any) -> bool | Unknown:
 
 
 def _is_absent(value: Any) -> bool:
-    return isinstance(value, Unknown) and not value.is_unheard and value.known is None
+    return isinstance(value, Unknown) and value.is_missing and value.known is None
 
 
 def _certain(value: Any) -> Any:
@@ -331,10 +365,11 @@ def _first_unknown(values: Iterable[Any]) -> Unknown | None:
     return next((each for each in values if isinstance(each, Unknown)), None)
 
 
-def _as_typed(number: str, other: Any) -> str | float:
-    if isinstance(other, str) and read_version(other) and read_version(number):
-        return number
-    return float(number) if "." in number else int(number)
+def _hint(node: Any) -> str | None:
+    if "hint" not in node:
+        node["hint"] = hint_of(parsing.subject_of(node))
+    hint: str | None = node["hint"]
+    return hint
 
 
 def _why_not_json(label: str, text: str) -> str:
@@ -351,9 +386,3 @@ def _name(node: Any) -> str:
 
 def _label(path: Path) -> str:
     return written(path) or "a value"
-
-
-def _kind(value: Any) -> str:
-    if isinstance(value, str) and read_version(value):
-        return "a version"
-    return "null" if value is None else _KINDS.get(type(value), "an object")

@@ -1,93 +1,171 @@
-"""Comparing and sorting numbers, versions and text."""
+"""What kind of thing a value is, and the order of several: the right one, or a reason why there is none."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from sealrun_server.expressions.measures import LOCAL, SIZE, read_measure
 from sealrun_server.versions import Version, compare, package_key, read_version, systems_of
 
-_SORTED_CHARACTERS = 200
-_DATE = re.compile(r"\d{4}-\d\d", re.ASCII)
-_YEAR_AND_NUMBER = re.compile(r"\d{4}-\d[\w.+~]*", re.ASCII)
-_NAME = re.compile(r"[A-Za-z _-]{1,40}(?=\d)")
-_DOTTED = re.compile(r"\d+(\.\d+)+[a-z\d]*", re.ASCII)
-_LAST_ZEROS = re.compile(r"(\d+(?:\.\d+)*?)(?:\.0)*", re.ASCII)
-_NUMBERS, _VERSIONS, _TEXTS = range(3)
+NUMBER, VERSION, TEXT, NAME = "a number", "a version", "text", "a name"
+# Text such as 9.25, which is below 9.5 as a number and above it as a version.
+DECIMAL = "a number or a version"
+DISPUTED = "it depends on which system wrote the versions, and they do not show that"
+TWO_BASES = "it depends on whether the sizes count in 1000s or in 1024s"
+_LONGEST = 200
+_DECIMAL = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_HINTS = {
+    word: kind
+    for kind, words in {
+        VERSION: "version versions ver release build revision os macos kernel firmware bios",
+        NUMBER: "kb mb gb tb kib mib gib tib bytes percent pct ratio free used usage size total count load "
+        "average avg ms seconds minutes hours days age uptime temperature price",
+        NAME: "name names device hostname user username title publisher",
+    }.items()
+    for word in words.split()
+}
 
 
 class Rank(NamedTuple):
-    kind: int
-    key: Any
+    kind: str
+    # One for each way to read it.
+    keys: tuple[Any, ...]
     version: Version | None = None
 
 
-def difference(value: Any, bound: Any) -> int | None:
-    """Below, at or above zero. None where the two have no order."""
-    kinds = {type(value), type(bound)}
-    if not kinds <= {str, int, float}:
-        return None
-    if str in kinds:
-        first, second = str(value), str(bound)
-        # As in OpenSSH_9.2 and OpenSSH_10.0.
-        if (name := _NAME.match(first)) and second.startswith(name[0]) and second[name.end() :][:1].isdigit():
-            first, second = first[name.end() :], second[name.end() :]
-        version, limit = read_version(first), read_version(second)
-        # A package's 2021-10 looks like a month, but not beside 2021-9.
-        if _YEAR_AND_NUMBER.fullmatch(first) and _YEAR_AND_NUMBER.fullmatch(second):
-            version, limit = read_version(f"0:{first}"), read_version(f"0:{second}")
-        if version and limit:
-            return compare(version, limit)
-        if kinds != {str} or ((version or limit) and not (_DATE.match(first) or _DATE.match(second))):
-            return None
-    return int(value > bound) - int(value < bound)
+class Orders(NamedTuple):
+    # For each way to read the values, what to sort them by.
+    keys: list[list[Any]]
+    # Why there is no right order, if those disagree or `is_sound` is false.
+    doubt: str
+    is_sound: bool = True
 
 
-def is_same_version(text: str, wanted: str) -> bool:
-    """Whether they differ only in last zeros, or the first adds an epoch or a revision, as 2:1.8.4-2 does to 1.8.4."""
-    if max(len(text), len(wanted)) > _SORTED_CHARACTERS:
-        return False
-    if (ours := _LAST_ZEROS.fullmatch(text)) and (theirs := _LAST_ZEROS.fullmatch(wanted)):
-        return ours[1] == theirs[1]
-    version = read_version(text)
-    if not version or (version.epoch is None and not version.revision):
-        return False
-    bound = read_version(wanted) if _DOTTED.match(wanted.rpartition(":")[2]) else None
-    return bound is not None and compare(version, bound) == 0
+@functools.lru_cache(maxsize=1024)
+def hint_of(field: str) -> str | None:
+    """What a field holds, by its name: `os` is a version, but `os_disk` and `release_date` are not."""
+    *earlier, last = [word.lower() for word in _WORD.findall(field)] or [""]
+    if last in _HINTS:
+        return _HINTS[last]
+    if "version" in earlier and last not in ("date", "time"):
+        return VERSION
+    return NUMBER if NUMBER in map(_HINTS.get, earlier) else None
 
 
-def rank_of(value: Any) -> Rank | None:
-    """Numbers, then versions, then other text. None for what has no order."""
+def rank_of(value: Any, hint: str | None) -> Rank | None:
+    """None for what has no order."""
     if isinstance(value, int | float):
-        return None if isinstance(value, float) and math.isnan(value) else Rank(_NUMBERS, value)
+        is_nan = isinstance(value, float) and math.isnan(value)
+        return None if is_nan else Rank(NUMBER, (Decimal(str(value + 0)),))
     if not isinstance(value, str):
         return None
-    if version := read_version(value):
-        return Rank(_VERSIONS, version.key, version)
-    return Rank(_TEXTS, value[:_SORTED_CHARACTERS].casefold())
+    return _rank(value.strip(), hint) if len(value) <= _LONGEST else _as_text(value[:_LONGEST], hint)
 
 
-def sort_keys(ranks: Sequence[Rank]) -> list[Any]:
-    """For a list that is only shown, where some order is better than none."""
-    return possible_keys(ranks)[-1]
+@functools.lru_cache(maxsize=8192)
+def _rank(text: str, hint: str | None) -> Rank:
+    version = read_version(text)
+    if _DECIMAL.fullmatch(text) and not (hint == VERSION and version):
+        return Rank(NUMBER if hint == NUMBER or not version else DECIMAL, (Decimal(text),), version)
+    if hint == NAME:
+        return _as_text(text, hint)
+    if not (hint == VERSION and version) and (measure := read_measure(text)):
+        return Rank(*measure)
+    return Rank(VERSION, (version.key,), version) if version else _as_text(text, hint)
 
 
-def possible_keys(ranks: Sequence[Rank]) -> list[list[Any]]:
-    """Keys to sort by: for packages, those of each system that they may come from."""
+def _as_text(text: str, hint: str | None) -> Rank:
+    """pc-9 is before pc-10."""
+    parts = re.split(r"([0-9]+)", text.casefold())
+    key = tuple(int(part) if index % 2 else part for index, part in enumerate(parts))
+    return Rank(NAME if hint == NAME else TEXT, (key,))
+
+
+def alike(ranks: Sequence[Rank]) -> list[Rank]:
+    """With what the other values tell about those that could be of several kinds."""
+    others = {each.kind: each for each in ranks if each.kind != DECIMAL}
+
+    def settled(rank: Rank) -> Rank:
+        if rank.kind not in (NUMBER, DECIMAL):
+            return rank
+        if VERSION in others and NUMBER not in others and rank.version:
+            return Rank(VERSION, (rank.version.key,), rank.version)
+        if NAME in others:
+            return _as_text(str(rank.keys[0]), NAME)
+        # df prints nothing as 0, without a unit.
+        if SIZE in others and rank.keys[0] == 0:
+            return Rank(SIZE, (0, 0))
+        return Rank(NUMBER, rank.keys) if NUMBER in others else rank
+
+    return list(map(settled, ranks))
+
+
+def unit_of(rank: Rank) -> str:
+    """Only values with the same one have an order."""
+    return rank.keys[0][0] if rank.kind == "a number with a unit" else rank.kind
+
+
+def orders_of(ranks: Sequence[Rank]) -> Orders:
+    ranks = alike(ranks)
+    kinds = sorted({each.kind for each in ranks})
+    if len(set(map(unit_of, ranks))) > 1 or (kinds == [LOCAL] and len(ranks) > 1):
+        doubt = f"the values mix {' and '.join(kinds)}" if len(kinds) > 1 else "the values' units differ"
+        if LOCAL in kinds:
+            doubt = f"a value is {LOCAL}"
+        keys = [(each.kind, each.keys) for each in ranks]
+        return Orders([keys], f"{doubt}. Have the tool print plain numbers, or dates as 2026-12-31", False)
     versions = [each.version for each in ranks if each.version]
-    # As in a comparison, epochs count only if every version has one.
-    by_epoch = all(each.epoch is not None for each in versions)
-
-    def key(rank: Rank, system: str | None) -> Any:
-        if not rank.version:
-            return rank.kind, 0, rank.key
-        return (
-            rank.kind,
-            by_epoch and rank.version.epoch,
-            package_key(rank.version, system) if system else rank.key,
+    if kinds == [VERSION]:
+        return _of_versions(versions)
+    if kinds == [DECIMAL]:
+        return Orders(
+            [[each.keys[0] for each in ranks], [each.key for each in versions]],
+            "the values may be decimals or versions. Use to_number() for decimals, "
+            "or have the tool call the field 'version'",
         )
+    if kinds == [LOCAL]:
+        return Orders([[each.keys for each in ranks]], "")
+    return Orders([[each.keys[way] for each in ranks] for way in (0, -1)], TWO_BASES)
 
-    systems = systems_of(versions) if all(each.is_package for each in versions) else []
-    return [[key(each, system) for each in ranks] for system in systems] or [
-        [key(each, None) for each in ranks]
-    ]
+
+def _of_versions(versions: list[Version]) -> Orders:
+    if not any(each.is_package for each in versions):
+        return Orders([[each.key for each in versions]], DISPUTED)
+    systems, all_have_epochs = systems_of(versions), all(each.epoch is not None for each in versions)
+
+    def keys(system: str, *, by_epoch: bool, by_bare: bool = False) -> list[Any]:
+        return [
+            (by_epoch and (each.epoch or 0), by_bare and each.bare, package_key(each, system))
+            for each in versions
+        ]
+
+    if all(each.is_package for each in versions):
+        # For dpkg, no epoch means 0. Lists from rpm leave it out.
+        return Orders([keys(each, by_epoch=all_have_epochs or each == "dpkg") for each in systems], DISPUTED)
+    # Beside a program's own versions no one rule holds, so an order counts only if `>` bears it out.
+    for by_bare in (False, True):
+        tried = [keys(each, by_epoch=False, by_bare=by_bare) for each in systems]
+        if all(_agrees_with_comparing(versions, each) for each in tried):
+            return Orders(tried, DISPUTED)
+    return Orders(tried, DISPUTED, False)
+
+
+def _agrees_with_comparing(versions: list[Version], keys: list[Any]) -> bool:
+    ordered = [versions[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
+    for low, high in (*pairwise(ordered), *pairwise(each for each in ordered if each.is_package)):
+        if low.epoch is None or high.epoch is None:
+            low, high = low._replace(epoch=None), high._replace(epoch=None)
+        if compare(low, high) not in (-1, 0) or compare(high, low) not in (0, 1):
+            return False
+    return True
+
+
+def sorted_places(orders: Orders, *, reverse: bool = False) -> tuple[list[int], str | None]:
+    """The values' indexes in order and, if that may be wrong, why."""
+    first, *others = (sorted(range(len(each)), key=each.__getitem__, reverse=reverse) for each in orders.keys)
+    return first, None if orders.is_sound and all(each == first for each in others) else orders.doubt

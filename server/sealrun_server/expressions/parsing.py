@@ -122,6 +122,38 @@ def trace(node: Any, at: Path) -> Path:
     return path
 
 
+def subject_of(node: Any) -> str:
+    """The name of the field whose value it gives, or works on."""
+    if name := next((each for each in reversed(node["path"]) if each != EACH), ""):
+        return str(name)
+    children = node["children"][:2] if node["type"].endswith("projection") else node["children"]
+    if node["type"] in _CHAINS or node["type"].endswith("projection"):
+        children = children[::-1]
+    elif node["type"] == "function_expression" and node["value"] == "map":
+        children = children[0]["children"] if children else []
+    return next(
+        filter(None, (subject_of(each) for each in children if isinstance(each, dict) and "path" in each)), ""
+    )
+
+
+def literals_compared(tree: Any) -> Iterator[tuple[Path, str, Any]]:
+    """Each path with a literal that it is tested against, and the test: a function's name, or eq."""
+    for node in nodes_of(tree):
+        is_test = node["type"] == "function_expression" and node["value"] in TESTS
+        if not (is_test or node["type"] == "comparator") or len(node["children"]) != 2:
+            continue
+        for index, (one, other) in enumerate((node["children"], node["children"][::-1])):
+            choices = other["children"] if other["type"] == "multi_select_list" else [other]
+            for value in (each["value"] for each in choices if each["type"] == "literal"):
+                if is_test and index:
+                    # As in contains(['failed', 'expired'], status).
+                    if isinstance(value, list) or other["type"] != "literal":
+                        for each in value if isinstance(value, list) else [value]:
+                            yield one.get("path", ()), "eq", each
+                else:
+                    yield one.get("path", ()), node["value"] if is_test else "eq", value
+
+
 def written(path: Path) -> str:
     return ".".join(path).replace(f".{EACH}", EACH).lstrip(".")
 

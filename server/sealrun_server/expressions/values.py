@@ -25,8 +25,12 @@ class Unknown:
     known: Any = None
     # For a length.
     at_least: int | None = None
-    # A fallback stands in for a value that is not there, but not for one that was not heard.
-    is_unheard: bool = False
+    # How many of the first entries of `known` are surely the list's first, and whole.
+    leading: int = 0
+    # A fallback stands in for a value that is not there, but not for one that was not heard or not judged.
+    is_missing: bool = False
+    # Some items of a list lack a value, so a fallback for the whole list is no remedy.
+    is_in_items: bool = False
     # It comes from a list of which only the first entries were returned.
     is_cut: bool = False
     # The object that lacked a field, and that field's name.

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.contents import outline
+from sealrun_server.catalog.listings import LIKE_A_BUILTIN, is_like_a_builtin
 from sealrun_server.expressions import Fields, nearest_fields, written
 from sealrun_server.offload.pool import TooCostly
 from sealrun_server.offload.shares import share_of
@@ -17,12 +18,15 @@ from sealrun_server.runs.fleet import query
 from sealrun_server.runs.fleet.answers import size_of
 from sealrun_server.runs.fleet.verdicts import NAMES, Question, Survey, Verdict, judge
 from sealrun_server.runs.records import run_or_none
+from sealrun_server.runs.status import Status
 from sealrun_server.store.database import Database
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Invalid, NotFound
 from sealrun_shared.text import visible
+from sealrun_shared.tool import Platform
 
 _RESULT_SECONDS, _RUN_SECONDS = 2, 40
+_CHOICES = {"status": [each.value for each in Status], "platform": [each.value for each in Platform]}
 _REASONS_GIVEN = 6
 _REASON_CHARACTERS = 300
 _UNJUDGED_CHARACTERS = 4000
@@ -77,15 +81,18 @@ async def judged(database: Database, principal: Principal, run_id: str, question
     for expression in filter(None, question.expressions()):
         for name, _ in expression.references:
             start.check(name)
+        expression.check_choices(_CHOICES)
 
-    def read(tx: Transaction) -> tuple[Results, list[list[Record]]]:
+    def read(tx: Transaction) -> tuple[Results, list[list[Record]], bool]:
         results = results_of(tx, run_or_none(tx, run_id))
         alike_together = sorted(results.rows, key=lambda row: row.output_digest or "")
-        return results, list(query.batches(alike_together, shared=True))
+        may_cut = any(is_like_a_builtin(outline(tx, each)) for each in {row.digest for row in results.rows})
+        return results, list(query.batches(alike_together, shared=True)), may_cut
 
     share, survey, seconds = share_of(principal.person_id), Survey(), 0.0
     async with share.request():
-        results, batches = await database.read(read)
+        results, batches, may_cut = await database.read(read)
+        question = question._replace(tool=LIKE_A_BUILTIN) if may_cut else question
         for rows in batches:
             answers = await database.read(partial(query.answers_of, rows=rows))
             while answers:

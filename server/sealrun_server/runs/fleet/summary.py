@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from sealrun_server.expressions.ordering import sort_keys
+from sealrun_server.expressions.ordering import orders_of, sorted_places
 from sealrun_server.runs.creation import OFFLINE
 from sealrun_server.runs.fleet import query
 from sealrun_server.runs.fleet.answers import cut, output_of, size_of, text_of
@@ -71,12 +71,15 @@ def fleet_result(tx: Transaction, results: Results, page: Page) -> FleetResult:
     room = (page.characters or _PAGE_CHARACTERS) - _FRAME_CHARACTERS
     unjudged = results.unjudged(rows, room // 5)
     room -= sum(size_of(each.model_dump()) for each in unjudged) + len(run.note or "")
-    ordered = _ordered(_grouped(results), page)
+    alike = _grouped(results)
+    ordered, on_order = _sorted(alike, page.sort) if page.sort else (_notable_first(alike), "")
+    room -= len(on_order)
     groups = _fitting(tx, ordered[page.offset : page.offset + _GROUPS_PER_PAGE], max(room, 1500))
     end, matched = page.offset + len(groups), sum(len(each.names) for each in ordered)
     offline = [row.device for row in rows if row.message == OFFLINE]
     notes = [
         _passing(matched, len(rows), unjudged) if page.where else None,
+        on_order,
         *_notes(run, len(rows), len(offline)),
     ]
     return FleetResult(
@@ -129,12 +132,19 @@ def _grouped(results: Results) -> list[_Alike]:
     return list(groups.values())
 
 
-def _ordered(groups: list[_Alike], page: Page) -> list[_Alike]:
-    if page.sort:
-        ranked = [each for each in groups if each.verdict.rank]
-        keys = sort_keys([each.verdict.rank for each in groups if each.verdict.rank])
-        order = sorted(range(len(keys)), key=keys.__getitem__, reverse=page.sort.startswith("-"))
-        return [ranked[index] for index in order] + [each for each in groups if not each.verdict.rank]
+def _sorted(groups: list[_Alike], sort: str) -> tuple[list[_Alike], str]:
+    """With what must be said about that order."""
+    ranked = [each for each in groups if each.verdict.rank]
+    unranked = [each for each in groups if not each.verdict.rank]
+    orders = orders_of([each.verdict.rank for each in groups if each.verdict.rank])
+    places, doubt = sorted_places(orders, reverse=sort.startswith("-"))
+    notes = [f"Do not rely on this order, which cannot be judged: {doubt}."] if doubt else []
+    if count := sum(len(each.names) for each in unranked):
+        notes.append(f"Listed last, with no value to sort by: {count} of the devices.")
+    return [ranked[index] for index in places] + unranked, " ".join(notes)
+
+
+def _notable_first(groups: list[_Alike]) -> list[_Alike]:
     ranks = {status: rank for rank, status in enumerate(dict.fromkeys([*_WORST_FIRST, *Status]))}
     others = [each for each in groups if each.first.status != Status.SUCCEEDED]
     others.sort(key=lambda each: (ranks[each.first.status], -len(each.names)))

@@ -108,7 +108,11 @@ def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) ->
 
     if where and known(where.truth(root)) is not True:
         return Verdict(False, doubts[0] if doubts else None)
-    rank = rank_of(known(sort.value(root))) if sort else None
+    rank = None
+    if sort:
+        rank = rank_of(sorted_by := known(sort.value(root)), sort.hint)
+        if isinstance(sorted_by, list | dict):
+            doubts.append("`sort` gives a list or an object, which has no order. Sort by one value")
     chosen = None
     if fields and answer.digest:
         encoded = msgspec.json.encode(value := known(fields.value(root)), order="sorted")

@@ -1,7 +1,7 @@
 """What a flow's expressions read. It is kept as JSON, so that only the process that evaluates one parses it."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -10,12 +10,19 @@ import msgspec
 from msgspec import Raw
 
 from sealrun_server.catalog import templates
+from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.steps import walk
-from sealrun_server.catalog.listings import with_doubts_of_any
+from sealrun_server.catalog.listings import (
+    LIKE_A_BUILTIN,
+    builtin_suffix,
+    is_like_a_builtin,
+    with_doubts_of_any,
+)
 from sealrun_server.expressions import Expression, Fields
 from sealrun_server.offload.pool import TooCostly
 from sealrun_server.offload.shares import Share
 from sealrun_server.runs.flows.budget import Budget
+from sealrun_server.store.database import Database
 from sealrun_shared.errors import Invalid
 from sealrun_shared.tool import Flow, ids_named
 
@@ -26,14 +33,30 @@ _NULL = Raw(b"null")
 Sources = Mapping[str, Sequence[str]]
 
 
-def sources_of(flow: Flow) -> Sources:
+async def listings_of(database: Database, flow: Flow) -> set[str]:
+    """The tools that it reaches which may cut a list as a built-in does."""
+    own = {
+        tool: digest
+        for tool, digest in (flow.pins.tools if flow.pins else {}).items()
+        if not builtin_suffix(tool)
+    }
+    if not own:
+        return set()
+    return await database.read(
+        lambda tx: {tool for tool, digest in own.items() if is_like_a_builtin(outline(tx, digest))}
+    )
+
+
+def sources_of(flow: Flow, listings: Collection[str] = frozenset()) -> Sources:
     """A branch, a loop or a sub-flow may hand on that of any tool that the flow reaches."""
     reached = list(flow.pins.tools) if flow.pins else []
     flows = {tool for tool in reached if tool.startswith("flow.")}
-    return {
-        step.key: [step.tool] if step.tool and flows.isdisjoint(ids_named(step.tool)) else reached
-        for step, _ in walk(flow.steps)
-    }
+    sources = {}
+    for step, _ in walk(flow.steps):
+        named = ids_named(step.tool) if step.tool else ()
+        tools = named if step.tool and flows.isdisjoint(named) else reached
+        sources[step.key] = [LIKE_A_BUILTIN if tool in listings else tool for tool in tools]
+    return sources
 
 
 def as_json(value: Any) -> Raw:

@@ -17,7 +17,7 @@ from sealrun_server.runs.flows import calls, memory
 from sealrun_server.runs.flows.budget import Budget, OverBudget
 from sealrun_server.runs.flows.memory import StepRecord
 from sealrun_server.runs.flows.pace import Pace
-from sealrun_server.runs.flows.values import Evaluator, Scope, as_json, sources_of
+from sealrun_server.runs.flows.values import Evaluator, Scope, as_json, listings_of, sources_of
 from sealrun_server.runs.lineage import Lineage
 from sealrun_server.runs.server_claims import Ending, Job, check_still_ours
 from sealrun_server.runs.status import UNFINISHED, Status
@@ -47,11 +47,12 @@ class Walk:
         self._records: dict[str, StepRecord] = {}
         self._unsaved: dict[str, StepRecord] = {}
         self._read_untrusted = False
-        tools = sources_of(self._flow)
-        self._evaluator = Evaluator(share_of(job.run.person_id), budget, tools, not job.run.client_id)
+        self._evaluator = Evaluator(share_of(job.run.person_id), budget, {}, not job.run.client_id)
 
     async def run(self) -> Ending:
         job = self._job
+        tools = sources_of(self._flow, await listings_of(self._database, self._flow))
+        self._evaluator = replace(self._evaluator, tools=tools)
         if job.is_resumed:
             self._records = await self._database.read(lambda tx: memory.recall(tx, job.run.id))
         # No expression ever sees a secret.
@@ -62,7 +63,7 @@ class Walk:
             if self._flow.output is None:
                 output = msgspec.json.decode(last)
             else:
-                output = await self._evaluator.fill(self._flow.output, root, strict=False)
+                output = await self._output(root)
             is_cut = self._flow.output is None and any(
                 each.message == _CUT for each in self._records.values()
             )
@@ -72,6 +73,12 @@ class Walk:
         except (OverBudget, Invalid) as error:
             ending = Ending(Status.FAILED, message=str(error))
         return replace(ending, steps=list(self._unsaved.values()))
+
+    async def _output(self, root: Scope) -> Any:
+        try:
+            return await self._evaluator.fill(self._flow.output, root, strict=False)
+        except Invalid as error:
+            raise Invalid(f"Its steps all ran, but its output could not be made. {error.message}") from None
 
     def _ending_of(self, failure: _StepFailed) -> Ending:
         record, pins = failure.record, self._flow.pins

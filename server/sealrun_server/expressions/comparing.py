@@ -1,0 +1,178 @@
+"""One comparison of two values: true, false, or Unknown with the reason and the remedy."""
+
+import operator
+import re
+from typing import Any, NamedTuple
+
+from sealrun_server.expressions import ordering
+from sealrun_server.expressions.measures import LOCAL, PERCENTAGE, SIZE
+from sealrun_server.expressions.ordering import DECIMAL, NAME, NUMBER, TEXT, VERSION, Rank, rank_of
+from sealrun_server.expressions.values import Unknown
+from sealrun_server.versions import Version, compare, is_within, read_version
+
+OPERATORS = {name: getattr(operator, name) for name in ("lt", "gt", "eq", "ne")}
+OPERATORS |= {"lte": operator.le, "gte": operator.ge}
+_KINDS = {str: TEXT, list: "a list", bool: "true or false", int: NUMBER, float: NUMBER}
+_LONGEST = 200
+_DAY = re.compile(r"\d{4}(-\d\d){0,2}", re.ASCII)
+_DATED = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?", re.ASCII)
+_YEAR_AND_NUMBER = re.compile(r"\d{4}-\d[\w.+~]*", re.ASCII)
+_PREFIX = re.compile(r"[A-Za-z _-]{1,40}(?=\d)")
+_PLAIN = re.compile(r"v?(0|[1-9]\d*)(\.\d+)*", re.ASCII)
+_DOTTED = re.compile(r"(\d+:)?v?\d+\.\d", re.ASCII)
+
+
+class Typed(str):
+    """A bare number as it was typed: as a version, 120.10 is not 120.1."""
+
+
+def kind_of(value: Any) -> str:
+    if isinstance(value, Typed):
+        return NUMBER
+    return "null" if value is None else _KINDS.get(type(value), "an object")
+
+
+class Comparison(NamedTuple):
+    operator: str
+    # What a message calls the value, and what its name says that it holds.
+    label: str
+    hint: str | None
+    # The bound is a person's, who may leave out its last parts, and not another reported value.
+    is_asked: bool
+
+    def of(self, value: Any, bound: Any) -> bool | Unknown:
+        kinds, is_equality = {kind_of(value), kind_of(bound)}, self.operator in ("eq", "ne")
+        if kinds == {NUMBER}:
+            if isinstance(bound, Typed):
+                bound = float(bound) if "." in bound else int(bound)
+            return bool(OPERATORS[self.operator](value, bound))
+        if kinds == {TEXT}:
+            return self._of_texts(value, bound, is_equality)
+        if kinds == {TEXT, NUMBER}:
+            return self._of_text_and_number(value, bound)
+        if is_equality and (len(kinds) == 1 or "null" in kinds):
+            return self._by(value != bound)
+        remedy = ""
+        if "a list" in kinds and len(kinds) > 1:
+            remedy = ". Use contains(LIST, VALUE), or a filter such as LIST[?name == 'x']"
+        elif kinds == {TEXT, "true or false"}:
+            remedy = ". Write true and false without quotes, and text in single quotes"
+        return self._unlike(kind_of(value), kind_of(bound), remedy)
+
+    def _of_text_and_number(self, value: Any, bound: Any) -> bool | Unknown:
+        ours, theirs = (
+            rank_of(str(each) if isinstance(each, str) else each, self.hint) for each in (value, bound)
+        )
+        if not (ours and theirs):
+            return self._unlike(kind_of(value), kind_of(bound))
+        if VERSION in (ours.kind, theirs.kind):
+            version, limit = read_version(str(value)), read_version(str(bound))
+            # 5 is not simply another version than "5 of 7".
+            if version and limit and all(_is_surely_version(str(each)) for each in (value, bound)):
+                return self._of_versions(version, limit)
+        ours, theirs = (
+            each._replace(kind=NUMBER) if each.kind == DECIMAL else each for each in (ours, theirs)
+        )
+        return self._of_ranks(*ordering.alike([ours, theirs]))
+
+    def _of_texts(self, value: str, bound: str, is_equality: bool) -> bool | Unknown:
+        if value == bound or (is_equality and (self.hint == NAME or max(len(value), len(bound)) > _LONGEST)):
+            return self._by(value != bound)
+        hint = self.hint
+        if not is_equality:
+            # A package's 2021-10 looks like a month, but not beside 2021-9.
+            if _YEAR_AND_NUMBER.fullmatch(value) and _YEAR_AND_NUMBER.fullmatch(bound):
+                value, bound, hint = f"0:{value}", f"0:{bound}", VERSION
+            # As in OpenSSH_9.2 and OpenSSH_10.0.
+            elif (start := _shared_name(value, bound)) and _rank(value, hint).kind != LOCAL:
+                value, bound, hint = value[start:], bound[start:], None if hint == NAME else hint
+        if _DATED.fullmatch(value) and _DAY.fullmatch(bound):
+            if self.is_asked and value.startswith(bound):
+                return self._inside("Write >= with the first day that you want")
+            return self._by(_sign(value, bound))
+        ours, theirs = ordering.alike([_rank(value, hint), _rank(bound, hint)])
+        kinds = {ours.kind, theirs.kind}
+        lacks_unit = bool(kinds & {NUMBER, DECIMAL} and kinds & {SIZE, PERCENTAGE})
+        if is_equality and not lacks_unit:
+            are_versions = ours.kind in (VERSION, DECIMAL, NUMBER)
+            if (
+                ordering.unit_of(ours) != ordering.unit_of(theirs)
+                or ours.kind in (TEXT, LOCAL)
+                or (are_versions and not (_is_surely_version(value) and _is_surely_version(bound)))
+            ):
+                return self._by(1)
+        return self._of_ranks(ours, theirs)
+
+    def _of_ranks(self, ours: Rank, theirs: Rank) -> bool | Unknown:
+        if LOCAL in (ours.kind, theirs.kind):
+            return Unknown(
+                f"{self.label} or its bound is {LOCAL}, which has no sure order. "
+                "Use plain numbers, or dates as 2026-12-31"
+            )
+        if ordering.unit_of(ours) != ordering.unit_of(theirs):
+            remedy = ". Write both in the same way, with any unit or zone, as in '90%' or '10G'"
+            return self._unlike(ours.kind, theirs.kind, remedy * (TEXT not in (ours.kind, theirs.kind)))
+        if ours.kind in (TEXT, NAME):
+            return Unknown(
+                f"{self.label} is text, whose order would only be the alphabet's. Use == or contains()"
+            )
+        if ours.kind in (VERSION, DECIMAL) and ours.version and theirs.version:
+            answer = self._of_versions(ours.version, theirs.version)
+            if ours.kind == VERSION or answer == self._by(_sign(ours.keys, theirs.keys)):
+                return answer
+            return Unknown(
+                f"{self.label} may be a decimal or a version, and the answer depends on which. "
+                "Write a decimal without quotes, and a version with a v, as in 'v9.5'"
+            )
+        first, *others = (self._by(_sign(*pair)) for pair in zip(ours.keys, theirs.keys, strict=True))
+        return first if all(each == first for each in others) else self._no_order(ordering.TWO_BASES)
+
+    def _of_versions(self, version: Version, bound: Version) -> bool | Unknown:
+        sign = compare(version, bound)
+        if self.is_asked and sign in (1, None) and is_within(version, bound):
+            return self._inside("Write >= with the first version that you want")
+        if sign is None:
+            may_be_equal = (
+                version.bare == bound.bare or bound.upstream == f"{version.upstream}.{version.revision}"
+            )
+            is_settled = self.operator in ("eq", "ne") and not may_be_equal
+            return self._by(1) if is_settled else self._no_order(ordering.DISPUTED)
+        return self._by(sign)
+
+    def _inside(self, remedy: str) -> bool | Unknown:
+        """14.2 is 14, and is at most 14. Whether it is above 14, people disagree."""
+        if self.operator != "gt":
+            return self._by(0)
+        return Unknown(
+            f"{self.label} starts with the bound, so > may or may not be meant to include it. {remedy}"
+        )
+
+    def _by(self, sign: int) -> bool:
+        return bool(OPERATORS[self.operator](sign, 0))
+
+    def _no_order(self, why: str) -> Unknown:
+        return Unknown(f"{self.label} cannot be compared: {why}")
+
+    def _unlike(self, ours: str, theirs: str, remedy: str = "") -> Unknown:
+        return Unknown(f"{self.label} is {ours}, which cannot be compared with {theirs}{remedy}")
+
+
+def _rank(text: str, hint: str | None) -> Rank:
+    rank = rank_of(text, hint)
+    assert rank
+    return rank
+
+
+def _shared_name(value: str, bound: str) -> int:
+    """The length of the words that both have before their first digit."""
+    ours, theirs = _PREFIX.match(value), _PREFIX.match(bound)
+    return ours.end() if ours and theirs and ours[0] == theirs[0] else 0
+
+
+def _is_surely_version(text: str) -> bool:
+    """Unlike 007 or 7-Zip, which equal only themselves."""
+    return bool(_PLAIN.fullmatch(text := text.strip()) or _DOTTED.match(text))
+
+
+def _sign(ours: Any, theirs: Any) -> int:
+    return int(ours > theirs) - int(ours < theirs)

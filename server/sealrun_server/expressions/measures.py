@@ -1,0 +1,73 @@
+"""Text that stands for an amount, a moment or an address, and so must not be ordered by its letters."""
+
+import ipaddress
+import re
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+SIZE, PERCENTAGE = "a size", "a percentage"
+# Its order depends on habits that the text does not show, as in 01/02/2026 or 1,234.
+LOCAL = "a date, time or number in a local format"
+_AMOUNT = re.compile(r"(-?(?:0|[1-9]\d*)(?:\.\d+|,\d\d?)?) ?(%|°?[A-Za-z][A-Za-z/]{0,11})", re.ASCII)
+_SIZE = re.compile(r"(?i:([kmgtp])(i?)b?|bytes?)|B")
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+),? ?", re.ASCII)
+_SECONDS = {
+    name: Decimal(seconds)
+    for names, seconds in {
+        "ms": "0.001",
+        "s sec secs second seconds": "1",
+        "m min mins minute minutes": "60",
+        "h hr hrs hour hours": "3600",
+        "d day days": "86400",
+        "w week weeks": "604800",
+    }.items()
+    for name in names.split()
+}
+_STAGE = re.compile(r"[a-z]|(?i:alpha|beta|rc|pre|preview|dev|snapshot|lts|esr)")
+_CLOCK = re.compile(r"\d+(:\d\d){1,2}", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_LOCAL = re.compile(
+    rf"""\d+/\d+.* | \d\d?[.-]\d\d?[.-](19|20)\d\d(\ .*)? | \d\d?-\d\d-\d\d | -?[\d.]+(,\d+)+(\.\d+)?(\ ?[a-z%]+)?
+    | [\d.-]+:\d\d(:\d\d.*|\ ?[ap]m) | \d+\ (year|month|week|day|hour|min|minute|second)s?,?\ .* | up\ \d.*
+    | ([a-z]+,?\ )?(\d\d?[ -])?{_MONTH}[ ,.-]+\d.*""",
+    re.VERBOSE | re.ASCII | re.IGNORECASE,
+)
+
+
+class Measure(NamedTuple):
+    # Only those of one kind have an order.
+    kind: str
+    # One for each way to read it: a G is 1000 M or 1024 M.
+    keys: tuple[Any, ...]
+
+
+def read_measure(text: str) -> Measure | None:
+    if _ISO.fullmatch(text):
+        with suppress(ValueError):
+            if (moment := datetime.fromisoformat(text)).tzinfo:
+                return Measure("a time with its zone", (moment.timestamp(),))
+        return Measure("a date", (text.replace(" ", "T", 1),))
+    if text[:1].isdigit() and not _SPAN.sub("", text):
+        spans = _SPAN.findall(text)
+        if all(unit in _SECONDS for _, unit in spans):
+            return Measure("a duration", (sum(Decimal(count) * _SECONDS[unit] for count, unit in spans),))
+    if amount := _AMOUNT.fullmatch(text):
+        number, unit = Decimal(amount[1].replace(",", ".")), amount[2]
+        if size := _SIZE.fullmatch(unit):
+            power = " kmgtp".index((size[1] or " ").lower())
+            return Measure(SIZE, (number * (1024 if size[2] else 1000) ** power, number * 1024**power))
+        if not _STAGE.fullmatch(unit):
+            return Measure(PERCENTAGE if unit == "%" else "a number with a unit", ((unit, number),))
+    if _CLOCK.fullmatch(text):
+        kind = "a time" if text.count(":") == 1 else "a time with seconds"
+        return Measure(kind, (tuple(map(int, text.split(":"))),))
+    if text.count(":") > 1 or (text.count(".") == 3 and "/" in text):
+        with suppress(ValueError):
+            address = ipaddress.ip_interface(text)
+            return Measure(
+                f"an IPv{address.version} address", ((int(address.ip), address.network.prefixlen),)
+            )
+    return Measure(LOCAL, ()) if _LOCAL.fullmatch(text) else None
