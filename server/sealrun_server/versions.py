@@ -98,7 +98,13 @@ def compare(version: Version, bound: Version) -> int | None:
 def is_within(version: Version, bound: Version) -> bool:
     """Whether the bound is only its first numbers, as 10.0.19045 is of 10.0.19045.4046."""
     own = re.match(r"\d+(\.\d+)+", version.upstream.rpartition("really")[2].lstrip("."))
-    if not own or bound.revision or not re.fullmatch(r"\d+(\.\d+)*", bound.upstream):
+    # With a colon, it is an address and its port.
+    if (
+        not own
+        or ":" in version.upstream
+        or bound.revision
+        or not re.fullmatch(r"\d+(\.\d+)*", bound.upstream)
+    ):
         return False
     ours, theirs = ([*map(int, each.split("."))] for each in (own[0], bound.upstream))
     is_same_epoch = None in (version.epoch, bound.epoch) or version.epoch == bound.epoch

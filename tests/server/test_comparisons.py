@@ -22,6 +22,8 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("9.25", "x > 'v9.4'", True),
         ("9.25", "free_gb > '9.4'", False),
         ("9.25", "not_null(version, '0') > 9.4", True),
+        (".75", "x < 0.8", True),
+        ("10.0.0.1:80", "x == '10.0.0.1'", False),
         ("-3", "x < 2", True),
         (["9.5", "9.25"], "sort(x)", "decimals or versions"),
         (["9.5", "9.25"], "sort(free_gb)", ["9.25", "9.5"]),

@@ -94,7 +94,7 @@ class Comparison(NamedTuple):
         kinds = {ours.kind, theirs.kind}
         lacks_unit = bool(kinds & {NUMBER, DECIMAL} and kinds & {SIZE, PERCENTAGE})
         if is_equality and not lacks_unit:
-            are_versions = ours.kind in (VERSION, DECIMAL, NUMBER)
+            are_versions = ours.kind in (VERSION, DECIMAL)
             if (
                 ordering.unit_of(ours) != ordering.unit_of(theirs)
                 or ours.kind in (TEXT, LOCAL)

@@ -17,7 +17,7 @@ DECIMAL = "a number or a version"
 DISPUTED = "it depends on which system wrote the versions, and they do not show that"
 TWO_BASES = "it depends on whether the sizes count in 1000s or in 1024s"
 _LONGEST = 200
-_DECIMAL = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_DECIMAL = re.compile(r"-?(\d+(\.\d+)?|\.\d+)", re.ASCII)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _HINTS = {
     word: kind
