@@ -478,6 +478,22 @@ def test_a_copy_of_a_builders_work_must_be_read_too(site):
     assert sorted(unread(tool)) == sorted([builder.name, former.name])
 
 
+def test_nobody_approves_a_copy_of_their_own_unaccepted_work(site):
+    authors, written = [site.add_person("builder", "approver") for _ in range(2)], definition(risk="low")
+    for author in authors:
+        tool = author.post("tools", definition=written | {"source": f"echo {author.name}"})["id"]
+    copiers = [site.add_person("builder") for _ in range(2)]
+    for copier in copiers:
+        tool = copier.post("tools", tool, "clone", suffix=unique("a"))["id"]
+    copiers[-1].post("tools", tool, "publish")
+    run = ask(site.api, tool, enrolled_device(site))
+
+    for author in authors:
+        refused("You wrote or published", author.post, "approvals", run, "approve")
+    unread = site.api.get("tools", tool, "review")["accepts_work_of"]
+    assert sorted(unread) == sorted(each.name for each in (*authors, *copiers))
+
+
 def test_pinning_an_accepted_flow_again_is_nobodys_work(site):
     tool = site.publish(role="user")
     flow = site.add_person("builder").post("tools", definition=flow_definition([{"key": "a", "tool": tool}]))[

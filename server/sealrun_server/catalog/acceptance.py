@@ -1,9 +1,7 @@
 """Whether a published revision still needs an admin to accept it. Until one does, its runs ask."""
 
-from typing import Any
-
 from msgspec.structs import replace
-from sqlalchemy import Select, select, union
+from sqlalchemy import select
 
 from sealrun_server.catalog.contents import load_revision
 from sealrun_server.catalog.review.report import Review
@@ -56,7 +54,7 @@ def makers(tx: Transaction, tool: Record) -> set[str]:
     publishers = select(publications.c.publisher_id).where(
         publications.c.tool_id == tool.id, publications.c.revision > since
     )
-    return {person_id for (person_id,) in tx.all(union(*_authors(tool, since, tool.published), publishers))}
+    return _authors(tx, tool, since, tool.published) | {person_id for (person_id,) in tx.all(publishers)}
 
 
 def authors_of(tx: Transaction, tool: Record, number: int) -> list[Record]:
@@ -65,18 +63,16 @@ def authors_of(tx: Transaction, tool: Record, number: int) -> list[Record]:
     Not only its author: a sync, an amendment or an edit keeps one person's work under another's name.
     """
     since = tool.accepted if tool.accepted and tool.accepted <= number else 0
-    authors = select(people).where(people.c.id.in_(union(*_authors(tool, since, number))))
+    authors = select(people).where(people.c.id.in_(_authors(tx, tool, since, number)))
     found = tx.all(authors.order_by(people.c.name_key))
     is_as_accepted = found and since and _as_written(tx, tool, since) == _as_written(tx, tool, number)
     return [] if is_as_accepted else list(found)
 
 
-def _authors(tool: Record, after: int, last: int) -> list[Select[Any]]:
+def _authors(tx: Transaction, tool: Record, after: int, last: int) -> set[str]:
     between = revisions.c.tool_id == tool.id, revisions.c.number > after, revisions.c.number <= last
-    return [
-        select(column).where(column.is_not(None), *between)
-        for column in revisions.c["author_id", "copied_author_id"]
-    ]
+    rows = tx.all(select(*revisions.c["author_id", "copied_author_ids"]).where(*between))
+    return {each for row in rows for each in (row.author_id, *(row.copied_author_ids or ()))}
 
 
 def _as_written(tx: Transaction, tool: Record, number: int) -> Revision:

@@ -10,6 +10,7 @@ from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
 from sealrun_server.catalog import drafts
 from sealrun_server.catalog import tools as catalog
+from sealrun_server.catalog.acceptance import authors_of
 from sealrun_server.catalog.assistant import conversation
 from sealrun_server.catalog.definition import parse_definition, publish_blockers, to_definition
 from sealrun_server.catalog.flows.pinning import pinned
@@ -23,7 +24,6 @@ from sealrun_server.operations.base import (
     operation,
     require,
 )
-from sealrun_server.operations.catalog.reviewing import unread_authors
 from sealrun_server.operations.catalog.tools import summary_of
 from sealrun_server.operations.changes import Change
 from sealrun_server.runs.sight import Sight
@@ -258,11 +258,11 @@ def _store_copy(
     tx: Transaction, principal: Principal, copy: Revision, notes: str, original: Record, number: int
 ) -> Saved:
     """A builder's work stays theirs, so that an admin who copies it must still read it before publishing."""
-    builders = unread_authors(tx, original, number)
+    authors = authors_of(tx, original, number)
     saved = store_revision(tx, principal, copy, notes)
-    if saved.changed and builders:
+    if saved.changed and authors:
         this = update(tables.revisions).filter_by(tool_id=saved.id, number=saved.revision)
-        tx.execute(this.values(copied_author_id=builders[0].id))
+        tx.execute(this.values(copied_author_ids=[each.id for each in authors]))
     return saved
 
 

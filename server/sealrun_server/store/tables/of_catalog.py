@@ -57,8 +57,8 @@ revisions = Table(
     # A keyed digest: the server signs only revisions that it saved itself.
     required("proof", Text),
     required("author_id", Id, ForeignKey("people.id")),
-    # For a clone or a restored revision: a builder whose work it holds, which no admin had accepted.
-    Column("copied_author_id", Id),
+    # For a clone or a restored revision: everyone whose work it holds, which no admin had accepted.
+    Column("copied_author_ids", Json),
     Column("notes", Text),
     # For an imported script or a synced tool: its origin, and a digest of each field as that gave it.
     Column("imported_from", Text),

@@ -85,7 +85,7 @@ def _add_origins() -> None:
 
 def _add_acceptance() -> None:
     """What an admin published counts as accepted. A starting server then clears what is harmless."""
-    op.add_column("revisions", sa.Column("copied_author_id", Id))
+    op.add_column("revisions", sa.Column("copied_author_ids", sa.JSON))
     op.add_column("tools", sa.Column("accepted", sa.Integer))
     op.add_column("tools", sa.Column("clearance", sa.Text))
     op.add_column(
