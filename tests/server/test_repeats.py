@@ -6,7 +6,7 @@ from sealrun_shared.errors import SealrunError
 from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, publish_http
 from tests.support.installation import unique
-from tests.support.simulated_device import linked_device
+from tests.support.simulated_device import enrolled_device, linked_device
 
 SWITCH = {"risk": "low", "parameters": [{"name": "n", "default": "on"}]}
 
@@ -89,3 +89,17 @@ def test_a_deleted_runs_request_id_is_refused_although_the_device_is_offline(sit
     for path, where in (("runs", {"device": away.name}), ("fleet-runs", {"devices": [away.name]})):
         with pytest.raises(SealrunError, match="has since been deleted"):
             site.api.post(path, tool=tool, request_id=request_id, **where)
+
+
+def test_one_variants_default_is_not_taken_for_anothers(site):
+    suffix, devices = unique("switch"), []
+    for platform, default in (("linux", "on"), ("macos", "off")):
+        parameters = [{"name": "n", "default": default}]
+        tool = site.publish(platform=platform, suffix=suffix, risk="low", parameters=parameters)
+        devices.append(enrolled_device(site, platform=platform).name)
+    request = {"tool": tool.partition(".")[2], "devices": devices, "wait_for_device_seconds": 600}
+    asked = [{}, {"n": "on"}, {"n": "off"}]
+    run_ids = {site.api.post("fleet-runs", arguments=each, **request)["run_id"] for each in asked}
+    for run_id in run_ids:
+        site.api.post("runs", run_id, "cancel")
+    assert len(run_ids) == len(asked)

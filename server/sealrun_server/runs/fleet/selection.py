@@ -110,10 +110,13 @@ def _portable(variants: dict[Platform, Offer], request: Request) -> dict[str, ob
     errors = []
     for offer in variants.values():
         try:
-            parameters = offer.revision.parameters
-            return without_defaults(parameters, check_arguments(parameters, request.arguments))
+            checked = check_arguments(offer.revision.parameters, request.arguments)
         except Invalid as error:
             errors.append(error)
+        else:
+            # One variant's default may be a choice for another.
+            chosen = [without_defaults(each.revision.parameters, checked) for each in variants.values()]
+            return {name: value for name, value in checked.items() if any(name in each for each in chosen)}
     raise errors[0]
 
 
