@@ -719,3 +719,32 @@ def test_a_shared_scope_allows_only_what_both_do(one, other):
     assert allowed(one.shared_with(other)) <= allowed(one) & allowed(other)
     assert one.shared_with(one) == one
     assert allowed(one.shared_with(Scope(all_devices=True, connectors=one.connectors))) == allowed(one)
+
+
+def test_a_restriction_counts_although_the_earlier_backup_already_had_it(own_site):
+    site, kim = own_site, own_site.add_person("operator")
+    tool, closed = site.publish(), site.publish()
+    site.api.put("tools", closed, "ai-access", on=False)
+    site.api.patch("people", kim.name, disabled=True)
+    site.api.post("groups", name="helpers")
+    back_up(site, "monday")
+    site.api.patch("groups", "helpers", add=[kim.name, "admin"])
+    site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo newer"})
+    site.api.post("tools", tool, "publish")
+    site.api.put("tools", closed, "ai-access", on=True)
+    site.api.patch("people", kim.name, disabled=False)
+    back_up(site, "tuesday")
+    restore(site, "monday")
+    site.api.post("tools", tool, "state", "disable")
+    site.api.put("tools", closed, "ai-access", on=False)
+    site.api.patch("people", kim.name, disabled=True)
+    site.api.patch("groups", "helpers", remove=[kim.name])
+
+    restore(site, "tuesday")
+
+    assert site.api.get("groups")[0]["members"] == ["admin"]
+    assert [
+        site.api.get("tools", tool)["enabled"],
+        site.api.get("tools", closed)["ai_access"],
+        named(site.api.get("people"), kim.name)["disabled"],
+    ] == [False, False, True]

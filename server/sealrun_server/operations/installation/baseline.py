@@ -1,7 +1,7 @@
 """What a restore began with, so that a later one can tell a decision made since from an old backup's value."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,8 @@ from sqlalchemy import Table, select
 from sealrun_server.audit.log import head
 from sealrun_server.devices.trust import TRUST_COLUMNS
 from sealrun_server.store import tables
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.names import name_key
+from sealrun_server.store.transaction import Record, Transaction
 
 Row = dict[str, Any]
 
@@ -23,6 +24,20 @@ _TOGETHER: dict[Table, set[str]] = {
     tables.devices: set(TRUST_COLUMNS),
     tables.tools: {"published", "published_digest", "publication", "stamp"},
 }
+# Audit actions that can decide on a value which is there already, as disabling a disabled tool does.
+DECIDING: dict[str, tuple[Table, set[str]]] = {
+    "tool.disabled": (tables.tools, {"enabled", "disabled_by_admin"}),
+    "tool.archived": (tables.tools, {"enabled", "disabled_by_admin", "archived", "ai_access"}),
+    "tool.ai_access": (tables.tools, {"ai_access"}),
+    "tool.approval": (tables.tools, {"approval"}),
+    "tool.confirmer": (tables.tools, {"confirmer"}),
+    "person.changed": (tables.people, {"roles", "disabled"}),
+    "group.changed": (tables.groups, {"scope"}),
+    "client.changed": (tables.clients, {"scope", "asks_always", "may_propose", "expires_at"}),
+    "client.policy": (tables.client_policies, {"policy"}),
+    "policy.changed": (tables.organization, {"choices"}),
+}
+_NO_CHECKSUM = -1
 
 
 class Baseline(msgspec.Struct):
@@ -44,6 +59,32 @@ class Baseline(msgspec.Struct):
             changed |= together
         return {name: row[name] for name in changed}
 
+    def count_as_changed(self, entries: Iterable[Record], rows: Mapping[Table, list[Row]]) -> None:
+        """The values that these audit entries decided on."""
+        for action, about in {(each.action, each.tool or _details(each).get("name")) for each in entries}:
+            table, columns = DECIDING[action]
+            for row in rows.get(table, ()):
+                if about is None or about in (row.get("id"), row.get("tool_id"), row.get("name")):
+                    for name in columns:
+                        known = self.checksums.get(table.name, {}).get(name, {})
+                        if (key := _key(table, row)) in known:
+                            known[key] = _NO_CHECKSUM
+
+    def count_as_removed(self, entries: Iterable[Record], rows: Mapping[Table, list[Row]]) -> None:
+        """Those whom these audit entries took out of a group, which they may have joined only in a later backup."""
+        group_ids, person_ids = (
+            {row["name_key"]: row["id"] for row in rows.get(table, ())}
+            for table in (tables.groups, tables.people)
+        )
+        members = self.checksums.get(tables.group_members.name, {}).get("person_id", {})
+        for change in (_details(each) for each in entries if each.action == "group.changed"):
+            for name in change.get("removed", ()):
+                member = {
+                    "group_id": group_ids.get(name_key(change["name"])),
+                    "person_id": person_ids.get(name_key(name)),
+                }
+                members.setdefault(_key(tables.group_members, member), _NO_CHECKSUM)
+
 
 def record_baseline(tx: Transaction, of: Iterable[Table], carried_from: set[str] | None = None) -> None:
     """One is kept from before the carrying over, and one from after it."""
@@ -58,14 +99,24 @@ def record_baseline(tx: Transaction, of: Iterable[Table], carried_from: set[str]
     tx.upsert(tables.restore_baselines, [{"id": 1 if carried_from is None else 2, "packed": packed}])
 
 
-def baselines_among(rows: Iterable[Row], last_shared: int) -> list[Baseline]:
+def baselines_among(
+    rows: Mapping[Table, list[Row]], last_shared: int, since: Sequence[Record]
+) -> list[Baseline]:
     """The later one first. They say nothing about a backup unless that went on from the one which was restored."""
     # Without one, every value counts as a decision, which can only carry over too much.
     with suppress(zlib.error, msgspec.DecodeError, TypeError):
-        packed = (row["packed"] for row in sorted(rows, key=lambda row: -row["id"]))
-        found = (msgspec.msgpack.decode(zlib.decompress(each), type=Baseline) for each in packed)
-        return [each for each in found if each.audit_number == last_shared]
+        stored = sorted(rows.get(tables.restore_baselines, ()), key=lambda row: -row["id"])
+        found = (msgspec.msgpack.decode(zlib.decompress(row["packed"]), type=Baseline) for row in stored)
+        fitting = [each for each in found if each.audit_number == last_shared]
+        for each in fitting:
+            each.count_as_changed(since, rows)
+            each.count_as_removed(since, rows)
+        return fitting
     return []
+
+
+def _details(entry: Record) -> Row:
+    return msgspec.json.decode(entry.details, type=Row)
 
 
 def _key(table: Table, row: Row) -> str:

@@ -14,10 +14,10 @@ from sealrun_server.access.people import secret_fits
 from sealrun_server.audit.log import head
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
-from sealrun_server.operations.installation.baseline import Baseline, Row, baselines_among
+from sealrun_server.operations.installation.baseline import DECIDING, Baseline, Row, baselines_among
 from sealrun_server.store import engine
 from sealrun_server.store.copying import copy_what_is_readable
-from sealrun_server.store.tables import audit_entries, people, restore_baselines
+from sealrun_server.store.tables import audit_entries, people
 from sealrun_server.store.transaction import Transaction
 
 # Begins the name of a folder or a schema that a restore set aside. The time follows.
@@ -128,8 +128,15 @@ def _read(
         found.warn_of_damage(place, unreadable)
     elif newest:
         found.sources.add(newest)
-    restored = rows.get(restore_baselines, []) if parted_at is not None else []
-    return NewerData(place, rows, parted_at, newest, baselines_among(restored, shared))
+    baselines = []
+    if parted_at is not None:
+        entry = audit_entries.c
+        since = select(*entry["action", "tool", "details"]).where(
+            entry.number > shared, entry.action.in_(DECIDING)
+        )
+        with suppress(SQLAlchemyError):
+            baselines = baselines_among(rows, shared, source.execute(since).all())
+    return NewerData(place, rows, parted_at, newest, baselines)
 
 
 def _last_shared_entry(source: Connection, backup: Connection, home: Home) -> tuple[int, int]:
