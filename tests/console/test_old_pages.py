@@ -217,7 +217,7 @@ def swap(site, tool):
 async def test_the_publishing_dialog_signs_only_what_it_showed_and_undoes_no_disabling(site, page):
     swapped, disabled = site.api.post("tools", definition=definition())["id"], site.publish()
     for tool, meanwhile, news in (
-        (swapped, lambda: swap(site, swapped), "other content"),
+        (swapped, lambda: swap(site, swapped), "another of that name"),
         (disabled, lambda: site.api.post("tools", disabled, "state", "disable"), "enabled: now off"),
     ):
         await page.goto(f"/tools/{tool}")

@@ -124,6 +124,7 @@ def test_closing_a_tool_cancels_what_has_not_started(site, away, change):
 def test_archive_clone_and_delete(site, away):
     tool = site.publish(risk="low")
     run_id = site.submit(tool, away, wait_for_device_seconds=600)["run_id"]
+    site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo newer"})
     assert "Runs that have not started" in " ".join(site.json("tool", "review", tool)["dependents"])
     assert "in use" in site.cli("tool", "delete", tool).stderr
     copy = site.json("tool", "clone", tool, unique("copy"))["id"]
