@@ -40,6 +40,17 @@ async def test_linux_finds_bash_among_the_real_packages(builtin):
     assert ("bash", "dpkg") in columns(ran.output["software"], "name source")
 
 
+async def test_linux_does_not_open_an_rpm_database_in_the_home_folder(builtin):
+    programs = {
+        "dpkg-query": prints("installed\tbash\t5.2\tX"),
+        "rpm": '[ "$1" = --dbpath ] || { echo cannot open Packages database >&2; exit 1; }',
+        "snap": None,
+        "flatpak": None,
+    }
+    ran = await builtin("software.list", "linux", {}, programs=programs)
+    assert columns(ran.output["software"], "name source") == [("bash", "dpkg")]
+
+
 async def test_linux_merges_package_sources_and_cuts_the_list(builtin):
     programs = {
         "dpkg-query": prints("config-files\tremoved\t1\tX <x@example.com>"),

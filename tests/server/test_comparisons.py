@@ -3,6 +3,7 @@
 import pytest
 
 from sealrun_server.catalog import templates
+from sealrun_server.catalog.listings import with_doubts
 from sealrun_server.expressions import Expression, Fields, Unknown
 from sealrun_shared.errors import Invalid
 from tests.server.test_flows import run, step
@@ -46,7 +47,23 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("2026-01-01T09:00:00Z", "x <= '2026-01-01'", True),
         ("5m", "x > '2h'", False),
         ("3 days", "x > '10h30m'", True),
-        ("100 Mbps", "x > '1 Gbps'", "cannot be compared"),
+        ("100 Mbps", "x < '1 Gbps'", True),
+        ("-45", "x < '-70'", False),
+        ("-100 dBm", "x < '-70 dBm'", True),
+        ("RSSI -45", "x < 'RSSI -70'", "no sure order"),
+        ("31.12.26", "x < '01.01.27'", "no sure order"),
+        ("1.2.11", "x < 'v1.2.13' && version < '1.2.13'", True),
+        ("1909", "x < '22H2' && version < '20H2'", True),
+        ("22H2", "x > 2004 && version > 2004", True),
+        ("2009", "x < '22H2'", "Windows release"),
+        (["22H2", "1909", "20H2", "2004"], "sort(x)", ["1909", "2004", "20H2", "22H2"]),
+        (["high", "low"], "max(x)", "alphabet"),
+        (50, "free_gb < '100 GB'", "plain number"),
+        ("95%", "x > 90", "as in '90%'"),
+        ("2027-01-04T12:00:00Z", "x > '2027-01-04T12:00'", "without a zone"),
+        ("False", "!x", "may mean no"),
+        (0, "!x", "may mean no"),
+        ("False", "x || 'other' | @ == 'False'", True),
         ("10.0.0.9", "x < '10.0.0.10'", True),
         ("fe80::9", "x < 'fe80::10'", True),
         ("high", "x > 'low'", "alphabet"),
@@ -81,6 +98,62 @@ def test_an_answer_is_right_or_gives_the_reason(value, text, expected):
         assert isinstance(found, Unknown) and expected in found.reason
     else:
         assert found == expected
+
+
+TOP = {"total": 191, "processes": [{"name": "a"}, {"name": "b"}]}
+PARTIAL = {"partial": True, "measured_gb": 5, "total": 1, "folders": [{"size_gb": 5, "complete": False}]}
+UPDATES = {"total": 1, "updates": [{"name": "a", "needs_restart": None}]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "output", "text", "expected"),
+    [
+        ("process.top", TOP, "processes[?name == 'bash']", Unknown),
+        ("process.top", TOP, "processes | [?name == 'a']", Unknown),
+        ("process.top", TOP, "processes[*].name | contains(@, 'bash')", Unknown),
+        ("process.top", TOP, "processes[*].nme", Unknown),
+        ("process.top", TOP, "{a: processes, b: length(processes)}", Unknown),
+        ("process.top", TOP, "processes[:2] | [?name == 'bash']", []),
+        ("process.top", TOP, "processes", TOP["processes"]),
+        ("process.top", TOP, "processes[:5].name", ["a", "b"]),
+        ("disk.largest", PARTIAL, "folders[?size_gb > 9]", Unknown),
+        ("disk.largest", PARTIAL, "measured_gb < 9", Unknown),
+        ("disk.largest", PARTIAL, "[measured_gb, measured_gb > 4, folders[*].size_gb]", [5, True, [5]]),
+        ("security.encryption", {"total": 65, "volumes": []}, "volumes[?state == 'off']", Unknown),
+        ("web_fetch", {"truncated": True, "text": "a"}, "contains(text, 'b')", Unknown),
+        ("system.uptime", {"restart_pending": None}, "restart_pending == true", Unknown),
+        ("system.uptime", {"restart_pending": None}, "!restart_pending", Unknown),
+        (
+            "system.uptime",
+            {"restart_pending": None},
+            "[restart_pending, restart_pending == null]",
+            [None, True],
+        ),
+        ("updates.pending", UPDATES, "updates[?needs_restart]", Unknown),
+        ("updates.pending", UPDATES, "updates[?needs_restart != null && needs_restart]", []),
+    ],
+)
+def test_what_a_built_in_leaves_open_is_not_judged(suffix, output, text, expected):
+    root = Fields(output=with_doubts(f"builtin.{suffix}", output))
+    found = Expression(f"output | {text}", "fields").value(root).value
+    assert isinstance(found, Unknown) if expected is Unknown else found == expected
+
+
+def test_a_condition_takes_no_branch_on_what_a_step_did_not_say():
+    steps = {"again": None, "b": {"output": None}, "each": {"output": [None]}, "c": {"output": "False\n"}}
+    root = Fields(steps=steps)
+    for unjudged in ("again.output.ok != false", "b.output.ok != false", "each.output[?!ok]", "c.output"):
+        with pytest.raises(Invalid, match="cannot be judged"):
+            templates.first_true([f"steps.{unjudged}"], root)
+    guarded = ["steps.again != null && steps.again.output.ok", "steps.again.output != null", "!steps.again"]
+    assert templates.first_true(guarded, root) == 3
+
+
+@pytest.mark.parametrize("text", ["device == 'PC-A'", "device != 'pc-q'", "starts_with(device, 'PC')"])
+def test_a_device_that_the_run_lacks_is_an_error(text):
+    Expression("device == 'pc-a' || starts_with(device, 'lab')", "where").check_devices(["pc-a"])
+    with pytest.raises(Invalid, match="pc-a"):
+        Expression(text, "where").check_devices(["pc-a"])
 
 
 def test_a_flows_output_has_gaps_only_for_what_was_skipped():

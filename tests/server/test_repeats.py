@@ -29,6 +29,21 @@ def test_a_change_that_was_undone_can_be_made_again(site, device, tmp_path):
     assert done(site, flow, device) != first
 
 
+@pytest.mark.parametrize("in_flow", [False, True])
+def test_on_off_on_while_they_wait_is_refused_until_it_has_a_request_id(site, device, in_flow):
+    tool = site.publish(**SWITCH)
+    if in_flow:
+        steps = [{"key": "do", "tool": tool, "arguments": {"n": "{{input.n}}"}}]
+        tool = publish_flow(site, steps, parameters=SWITCH["parameters"])
+    on, off = (site.submit(tool, device, arguments={"n": n})["run_id"] for n in ("on", "off"))
+    with pytest.raises(SealrunError, match=f"same request as {on}.*new request_id"):
+        site.submit(tool, device, arguments={"n": "on"})
+    again = site.submit(tool, device, arguments={"n": "on"}, request_id=unique("again"))["run_id"]
+    assert again not in (on, off)
+    for run_id in (on, off, again):
+        site.api.post("runs", run_id, "cancel")
+
+
 def test_a_later_change_at_the_same_connector_counts_too(site):
     with http_api() as api:
         connector = api.connect(site)
@@ -46,7 +61,7 @@ async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
     tool, read = site.publish(approval="auto", **SWITCH), site.publish()
     probe, asking = site.publish(risk="low", probe=True, approval="auto"), site.publish(**SWITCH)
 
-    first, _ = (site.submit(tool, here, arguments={"n": n})["run_id"] for n in ("a", "b"))
+    first, second = (site.submit(tool, here, arguments={"n": n})["run_id"] for n in ("a", "b"))
     for order in [await here.next_order(), await here.next_order()]:
         await here.answer(order.execution)
     site.finished(first)
@@ -56,7 +71,9 @@ async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
     site.api.post("approvals", site.submit(asking, here)["run_id"], "reject")
     body = {"tool": tool, "device": here.name}
     site.add_person("admin").request("POST", "runs", query={"wait_seconds": 0}, body=body)
-    assert site.submit(tool, here, arguments={"n": "a"})["run_id"] == first
+    with pytest.raises(SealrunError, match=f"same request as {first}"):
+        site.submit(tool, here, arguments={"n": "a"})
+    assert site.submit(tool, here, arguments={"n": "b"})["run_id"] == second
 
     site.submit(tool, here, arguments={"n": "c"})
     assert site.submit(tool, here, arguments={"n": "a"})["run_id"] != first

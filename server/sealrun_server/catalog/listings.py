@@ -1,26 +1,40 @@
-"""The tools that return only the first `limit` entries of a list, and count them all in `total`."""
+"""What a built-in tool's output leaves open: lists that were cut, sums that are partial, and nulls."""
 
+import functools
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
 
-from sealrun_server.expressions import Doubted
+from sealrun_server.expressions import Doubted, Unknown
 from sealrun_shared.tool import Revision
 
 # Each list, with the field that counts it.
 _LISTS = {
+    "disk.largest": {"folders": "total"},
     "logs.errors": {"errors": "total", "crashes": "crash_total"},
     "network.config": {"adapters": "total"},
+    "network.dns.lookup": {"addresses": "total"},
     "network.ports": {"listeners": "total"},
+    "network.proxy": {"settings": "total"},
     "network.vpn": {"connections": "total"},
     "printer.list": {"printers": "total"},
+    "process.top": {"processes": "total"},
     "security.admins": {"admins": "total"},
+    "security.antivirus": {"products": "total"},
     "security.certificates": {"certificates": "total"},
+    "security.encryption": {"volumes": "total"},
     "service.status": {"services": "total"},
     "software.list": {"software": "total"},
     "startup.items": {"items": "total"},
     "updates.pending": {"updates": "total"},
 }
+# These hold the largest entries, so their first ones are an answer in themselves.
+_TOPS = ("folders", "processes", "unfinished")
+# network.config lists this many of each, and does not count them.
+_MOST_ADDRESSES = 16
+_LIBRARY = Path(__file__).with_name("library")
 
 # Stands for any other tool that takes a `limit`. A clone keeps no trace of its origin, so its shape must tell.
 LIKE_A_BUILTIN = "any listing"
@@ -42,31 +56,100 @@ def builtin_suffix(tool: str) -> str | None:
 
 
 def with_doubts(tool: str, output: Any) -> Any:
-    """So that an entry which is missing from such a list is not taken to be missing from the device."""
-    if not isinstance(output, dict):
-        return output
-    doubts = {
-        name: f"the tool returned only part of '{name}' (narrow its search, or raise its limit)"
-        for name, count in _lists_of(tool).items()
-        if isinstance(output.get(name), list)
-        and isinstance(output.get(count), int)
-        and output[count] > len(output[name])
-    }
-    if not doubts:
-        return output
-    doubted = Doubted(output)
-    doubted.doubts = doubts
-    return doubted
+    """So that what a tool did not return, or could not know, is not taken to be missing from the device."""
+    return with_doubts_of_any([tool], output)
 
 
 def with_doubts_of_any(tools: Collection[str], value: Any) -> Any:
     """For what a branch or a loop hands on, which may be the output of any of these tools, or lists of those."""
-    if not (listing := [tool for tool in tools if tool and _lists_of(tool)]):
+    suffixes = {suffix for tool in tools if tool and (suffix := builtin_suffix(tool))}
+    lists = {name: count for tool in tools if tool for name, count in _lists_of(tool).items()}
+    nullable = {name for suffix in suffixes for name in _nullable_fields(suffix)}
+    if not (lists or nullable or "web_fetch" in suffixes):
         return value
+    nulls = {
+        name: Unknown(
+            f"the device could not tell '{name}', or has none (test it with != null first)", is_missing=True
+        )
+        for name in nullable
+    }
 
     def doubted(part: Any) -> Any:
         if isinstance(part, list):
             return list(map(doubted, part))
-        return next((each for tool in listing if (each := with_doubts(tool, part)) is not part), part)
+        if not isinstance(part, dict):
+            return part
+        whole = Doubted({name: doubted(each) for name, each in part.items()})
+        whole.doubts, whole.tops = dict(_cut_lists(part, lists, suffixes)), _TOPS
+        whole.in_tests = {name: nulls[name] for name, each in part.items() if each is None and name in nulls}
+        whole.in_tests |= dict(_partial_values(part, lists, suffixes))
+        return whole if whole.doubts or whole.in_tests else dict(whole)
 
     return doubted(value)
+
+
+def _cut_lists(part: dict[str, Any], lists: dict[str, str], suffixes: set[str]) -> Iterator[tuple[str, str]]:
+    for name, entries in part.items():
+        if not isinstance(entries, list):
+            continue
+        total = part.get(lists.get(name, ""))
+        is_cut = isinstance(total, int) and total > len(entries)
+        alone = f"; for those alone, write {name}[:{len(entries)}]" * bool(entries)
+        if name == "folders" and name in lists and part.get("partial") is True:
+            yield (
+                name,
+                f"the tool could not measure all of '{name}' (raise max_seconds, or narrow its path{alone})",
+            )
+        elif is_cut and name in _TOPS:
+            yield name, f"the tool returned only the top entries of '{name}' (raise its limit{alone})"
+        elif is_cut:
+            yield name, f"the tool returned only part of '{name}' (narrow its search, or raise its limit)"
+        elif name == "unfinished" and "folders" in lists and _may_be_cut(entries, part):
+            yield name, f"the tool may have returned only part of '{name}' (raise its limit{alone})"
+        elif (
+            "network.config" in suffixes
+            and name in ("addresses", "dns_servers")
+            and len(entries) == _MOST_ADDRESSES
+        ):
+            yield (
+                name,
+                f"the tool returns only the first {_MOST_ADDRESSES} of '{name}' (that is fixed{alone})",
+            )
+
+
+def _may_be_cut(unfinished: list[Any], output: dict[str, Any]) -> bool:
+    """It shares its limit with `folders`, so it is whole if it is the shorter."""
+    folders, total = output.get("folders"), output.get("total")
+    return (
+        isinstance(folders, list)
+        and isinstance(total, int)
+        and max(len(folders), 1) <= len(unfinished) < total
+    )
+
+
+def _partial_values(
+    part: dict[str, Any], lists: dict[str, str], suffixes: set[str]
+) -> Iterator[tuple[str, Unknown]]:
+    if "folders" in lists and (part.get("partial") is True or part.get("complete") is False):
+        for name in ("measured_gb", "size_gb"):
+            if isinstance(part.get(name), int | float):
+                why = f"'{name}' counts only what the tool could read in time (raise max_seconds, or narrow its path)"
+                yield name, Unknown(why, at_least=part[name])
+    if "web_fetch" in suffixes and part.get("truncated") is True:
+        yield "text", Unknown("the page's text was cut (raise max_characters)", part.get("text") or None)
+
+
+@functools.cache
+def _nullable_fields(suffix: str) -> frozenset[str]:
+    """The calculator's null is the group of the rows that have none, and so is known."""
+    schema = _LIBRARY / suffix / "output.schema.json"
+    if suffix == "calculator" or not schema.is_file():
+        return frozenset()
+    return frozenset(_nullable_in(json.loads(schema.read_bytes())))
+
+
+def _nullable_in(schema: dict[str, Any]) -> Iterator[str]:
+    for name, field in schema.get("items", schema).get("properties", {}).items():
+        if "null" in field.get("type", ()) or None in field.get("enum", ()):
+            yield name
+        yield from _nullable_in(field)

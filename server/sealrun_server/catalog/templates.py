@@ -25,6 +25,8 @@ FILLED_CHARACTERS = 4 * limits.MIB
 EVALUATION_SECONDS = 2
 # Up to these, filling takes a few milliseconds at worst.
 _LIGHT_CHARACTERS, _LIGHT_BYTES = 2000, 50_000
+# Not ||, which would replace a real false too.
+_FALLBACK = "add a fallback with not_null(VALUE, FALLBACK)"
 _LEFT_OUT: Any = object()
 
 
@@ -210,7 +212,7 @@ def fill(
         if isinstance(found, Unknown):
             if not takes_part or found.known is None:
                 verdict = "has no value" if found.is_missing else "cannot be judged"
-                why = _explained(found, names_fields, "add a fallback with ||")
+                why = _explained(found, names_fields, _FALLBACK)
                 raise Invalid(f"{{{{{text}}}}} {verdict}{why}")
             found = found.known
         if found is None:
@@ -219,7 +221,7 @@ def fill(
             else:
                 is_allowed = not is_in_text or _reads_what_was_left_out(expression(text), root)
             if not is_allowed:
-                raise Invalid(f"{{{{{text}}}}} has no value. Correct it, or add a fallback with ||.")
+                raise Invalid(f"{{{{{text}}}}} has no value. Correct it, or {_FALLBACK}.")
         allowance.spend(found)
         return found
 

@@ -5,8 +5,18 @@ import re
 from typing import Any, NamedTuple
 
 from sealrun_server.expressions import ordering
-from sealrun_server.expressions.measures import LOCAL, PERCENTAGE, SIZE
-from sealrun_server.expressions.ordering import DECIMAL, NAME, NUMBER, TEXT, VERSION, Rank, rank_of
+from sealrun_server.expressions.measures import AMOUNTS, DATE, LOCAL, UNZONED, WITH_UNIT, ZONED
+from sealrun_server.expressions.ordering import (
+    DECIMAL,
+    NAME,
+    NUMBER,
+    TEXT,
+    UNREAD,
+    VERSION,
+    WINDOWS,
+    Rank,
+    rank_of,
+)
 from sealrun_server.expressions.values import Unknown
 from sealrun_server.versions import Version, compare, is_within, read_version
 
@@ -17,7 +27,7 @@ _LONGEST = 200
 _DAY = re.compile(r"\d{4}(-\d\d){0,2}", re.ASCII)
 _DATED = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?", re.ASCII)
 _YEAR_AND_NUMBER = re.compile(r"\d{4}-\d[\w.+~]*", re.ASCII)
-_PREFIX = re.compile(r"[A-Za-z _-]{1,40}(?=\d)")
+_PREFIX = re.compile(r"[A-Za-z][A-Za-z _-]{0,39}(?<! -)(?=\d)")
 _PLAIN = re.compile(r"v?(0|[1-9]\d*)(\.\d+)*", re.ASCII)
 _DOTTED = re.compile(r"(\d+:)?v?\d+\.\d", re.ASCII)
 
@@ -65,7 +75,9 @@ class Comparison(NamedTuple):
         )
         if not (ours and theirs):
             return self._unlike(kind_of(value), kind_of(bound))
-        if VERSION in (ours.kind, theirs.kind):
+        if self.operator in ("eq", "ne"):
+            ours, theirs = _for_equality(ours), _for_equality(theirs)
+        if VERSION in (ours.kind, theirs.kind) and WINDOWS not in (ours.kind, theirs.kind):
             version, limit = read_version(str(value)), read_version(str(bound))
             # 5 is not simply another version than "5 of 7".
             if version and limit and all(_is_surely_version(str(each)) for each in (value, bound)):
@@ -73,7 +85,10 @@ class Comparison(NamedTuple):
         ours, theirs = (
             each._replace(kind=NUMBER) if each.kind == DECIMAL else each for each in (ours, theirs)
         )
-        return self._of_ranks(*ordering.alike([ours, theirs]))
+        ours, theirs = ordering.alike([ours, theirs])
+        if self.operator in ("eq", "ne") and ours.kind == theirs.kind == VERSION:
+            return self._unlike(kind_of(value), kind_of(bound), ". Write both in quotes")
+        return self._of_ranks(ours, theirs)
 
     def _of_texts(self, value: str, bound: str, is_equality: bool) -> bool | Unknown:
         if value == bound or (is_equality and (self.hint == NAME or max(len(value), len(bound)) > _LONGEST)):
@@ -84,20 +99,23 @@ class Comparison(NamedTuple):
             if _YEAR_AND_NUMBER.fullmatch(value) and _YEAR_AND_NUMBER.fullmatch(bound):
                 value, bound, hint = f"0:{value}", f"0:{bound}", VERSION
             # As in OpenSSH_9.2 and OpenSSH_10.0.
-            elif (start := _shared_name(value, bound)) and _rank(value, hint).kind != LOCAL:
+            elif (start := _shared_name(value, bound, hint)) and _rank(value, hint).kind != LOCAL:
                 value, bound, hint = value[start:], bound[start:], None if hint == NAME else hint
-        if _DATED.fullmatch(value) and _DAY.fullmatch(bound):
+        if _DATED.fullmatch(value) and _DAY.fullmatch(bound) and _is_date(value[:10]) and _is_date(bound):
             if self.is_asked and value.startswith(bound):
                 return self._inside("Write >= with the first day that you want")
+            if value.startswith(bound) or bound.startswith(value):
+                return self._no_order("one lies within the other. Write both to the same precision")
             return self._by(_sign(value, bound))
-        ours, theirs = ordering.alike([_rank(value, hint), _rank(bound, hint)])
+        ranks = [_rank(value, hint), _rank(bound, hint)]
+        ours, theirs = ordering.alike([*map(_for_equality, ranks)] if is_equality else ranks)
         kinds = {ours.kind, theirs.kind}
-        lacks_unit = bool(kinds & {NUMBER, DECIMAL} and kinds & {SIZE, PERCENTAGE})
+        lacks_unit = bool(kinds & {NUMBER, DECIMAL} and kinds & AMOUNTS.keys()) or kinds == {ZONED, UNZONED}
         if is_equality and not lacks_unit:
             are_versions = ours.kind in (VERSION, DECIMAL)
             if (
                 ordering.unit_of(ours) != ordering.unit_of(theirs)
-                or ours.kind in (TEXT, LOCAL)
+                or ours.kind in (TEXT, LOCAL, UNREAD)
                 or (are_versions and not (_is_surely_version(value) and _is_surely_version(bound)))
             ):
                 return self._by(1)
@@ -109,9 +127,16 @@ class Comparison(NamedTuple):
                 f"{self.label} or its bound is {LOCAL}, which has no sure order. "
                 "Use plain numbers, or dates as 2026-12-31"
             )
+        if UNREAD in (ours.kind, theirs.kind):
+            may_be_versions = ours.version and theirs.version
+            return Unknown(
+                f"{self.label} or its bound is {UNREAD}. Use == or contains(), "
+                "or have the tool print plain numbers, or dates as 2026-12-31"
+                + ". For versions, write the bound with a v, as in 'v1.2.13'"
+                * bool(may_be_versions)
+            )
         if ordering.unit_of(ours) != ordering.unit_of(theirs):
-            remedy = ". Write both in the same way, with any unit or zone, as in '90%' or '10G'"
-            return self._unlike(ours.kind, theirs.kind, remedy * (TEXT not in (ours.kind, theirs.kind)))
+            return self._unlike(ours.kind, theirs.kind, _how_to_write(ours.kind, theirs.kind))
         if ours.kind in (TEXT, NAME):
             return Unknown(
                 f"{self.label} is text, whose order would only be the alphabet's. Use == or contains()"
@@ -163,10 +188,40 @@ def _rank(text: str, hint: str | None) -> Rank:
     return rank
 
 
-def _shared_name(value: str, bound: str) -> int:
-    """The length of the words that both have before their first digit."""
+def _for_equality(rank: Rank) -> Rank:
+    """1.2.13 may be a date, but equals the same texts either way."""
+    return Rank(VERSION, (rank.version.key,), rank.version) if rank.kind == UNREAD and rank.version else rank
+
+
+def _is_date(text: str) -> bool:
+    return text.isdigit() or _rank(text, None).kind == DATE
+
+
+def _how_to_write(ours: str, theirs: str) -> str:
+    """The remedy for a bound of another kind than the value."""
+    if ours in (NUMBER, DECIMAL) and theirs in AMOUNTS:
+        return ". Write the bound as a plain number in the field's own unit, without quotes"
+    if ours == theirs == WITH_UNIT:
+        return " of another kind. Write the bound in the unit that the device reports"
+    if ours in AMOUNTS:
+        return f". Write the bound in quotes and with its unit, as in '{AMOUNTS[ours]}'"
+    if ours == ZONED:
+        return ". Write the bound as '2027-01-04T12:00Z', '2027-01-04T12:00+01:00' or '2027-01-04'"
+    if ours in (DATE, UNZONED):
+        return f". Write the bound as '2027-01-04{'T12:00' * (ours == UNZONED)}'"
+    return "" if TEXT in (ours, theirs) else ". Write the bound in the way that the device writes the value"
+
+
+def _shared_name(value: str, bound: str, hint: str | None) -> int:
+    """The length of the name that both have before a version. Not of the Q in Q4, or the UTC- in UTC-3.5."""
     ours, theirs = _PREFIX.match(value), _PREFIX.match(bound)
-    return ours.end() if ours and theirs and ours[0] == theirs[0] else 0
+    if not (ours and theirs and ours[0] == theirs[0]):
+        return 0
+    for rest in (value[ours.end() :], bound[ours.end() :]):
+        kind = _rank(rest, VERSION if hint == VERSION else None).kind
+        if kind not in (VERSION, WINDOWS) and (kind != DECIMAL or "." not in rest or ours[0].endswith("-")):
+            return 0
+    return ours.end()
 
 
 def _is_surely_version(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Evaluating an expression. Where JMESPath would quietly give null, and so false, this gives Unknown."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,10 +9,11 @@ from jmespath import exceptions, functions, visitor
 
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of
-from sealrun_server.expressions.ordering import hint_of, orders_of, rank_of, sorted_places
+from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false
-from sealrun_shared.errors import Invalid
+from sealrun_shared.errors import Invalid, did_you_mean
+from sealrun_shared.text import quoted
 
 _OTHER_SHAPE = (exceptions.JMESPathTypeError, TypeError, ValueError, OverflowError)
 _ORDERERS = ("sort", "min", "max", "sort_by", "min_by", "max_by")
@@ -21,6 +23,25 @@ _TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "starts_with": str.startswith,
     "ends_with": str.endswith,
 }
+# JMESPath takes these for true, as it does all text that is not empty.
+_NOES = frozenset(
+    (
+        "false",
+        "$false",
+        "no",
+        "n",
+        "off",
+        "0",
+        "0x0",
+        "disabled",
+        "inactive",
+        "none",
+        "null",
+        "unknown",
+        "n/a",
+        "",
+    )
+)
 _FUNCTIONS = functions.Functions()
 
 
@@ -61,8 +82,26 @@ class Expression:
                     f"It is one of: {', '.join(choices[path[0]])}."
                 )
 
+    def check_devices(self, names: Collection[str]) -> None:
+        """Refuses a test for a device that is not among these, or for part of a name in the wrong case."""
+        for path, test, value in parsing.literals_compared(self._tree):
+            if path != ("device",) or not isinstance(value, str):
+                continue
+            if any(_TEXT_TESTS[test](each, value) for each in names):
+                continue
+            alike = next((each for each in names if _TEXT_TESTS[test](each.lower(), value.lower())), None)
+            if alike or test == "eq":
+                remedy = f" Write it as in {quoted(alike)}." if alike else did_you_mean(value, names)
+                raise Invalid(
+                    f"`{self._what}` tests for {quoted(value)}, which matches no device of this run."
+                    f"{remedy or ' Set `fields` to device to list them.'}"
+                )
+
     def value(self, root: Fields) -> Evaluation:
-        return self._evaluate(_Interpreter.visit, root)
+        seen = self._evaluate(_Interpreter.visit, root)
+        if isinstance(seen.value, Unknown) and seen.value.is_top and seen.value.known is not None:
+            seen.value = seen.value.known
+        return seen
 
     def truth(self, root: Fields) -> Evaluation:
         """Its value is True, False or Unknown."""
@@ -84,11 +123,22 @@ class _Interpreter(visitor.TreeInterpreter):
     def __init__(self, seen: Evaluation) -> None:
         super().__init__()
         self._seen = seen
+        self._is_testing = False
+
+    @contextmanager
+    def _testing(self) -> Iterator[None]:
+        """Here a null that stands for no answer is Unknown. Elsewhere it is handed on as it is."""
+        before, self._is_testing = self._is_testing, True
+        try:
+            yield
+        finally:
+            self._is_testing = before
 
     def test(self, node: Any, value: Any) -> bool | Unknown:
         """One side of && or || can settle it, whatever the other would have been."""
         if node["type"] not in ("and_expression", "or_expression"):
-            return _truth(self.visit(node, value))
+            with self._testing():
+                return _as_condition(node, self.visit(node, value))
         settles, (first, second) = node["type"] == "or_expression", node["children"]
         if (left := self.test(first, value)) is settles:
             return settles
@@ -98,7 +148,7 @@ class _Interpreter(visitor.TreeInterpreter):
 
     def visit_and_expression(self, node: Any, value: Any) -> Any:
         left = self.visit(node["children"][0], value)
-        if (truth := _truth(left)) is False:
+        if (truth := _as_condition(node["children"][0], left)) is False:
             return left
         right = self.visit(node["children"][1], value)
         return right if truth is True or _truth(right) is False else truth
@@ -125,9 +175,17 @@ class _Interpreter(visitor.TreeInterpreter):
                 self._seen.found.add(path)
                 if isinstance(value, Doubted) and name in value.doubts:
                     known, is_cut = value[name] or None, isinstance(value[name], list)
-                    return Unknown(
-                        value.doubts[name], known, leading=len(value[name]) if is_cut else 0, is_cut=is_cut
-                    )
+                    leading, is_top = len(value[name]) if is_cut else 0, name in value.tops
+                    return Unknown(value.doubts[name], known, leading=leading, is_cut=is_cut, is_top=is_top)
+                if self._is_testing and isinstance(value, Doubted) and name in value.in_tests:
+                    return value.in_tests[name]
+                if (
+                    self._is_testing
+                    and value[name] is None
+                    and path[::2] == ("steps", "output")
+                    and len(path) == 3
+                ):
+                    return Unknown(f"step '{path[1]}' gave no output", is_missing=True)
                 return value[name]
         if isinstance(value, Unknown):
             return replace(value, known=None)
@@ -135,7 +193,7 @@ class _Interpreter(visitor.TreeInterpreter):
         if isinstance(value, str) and (path[-2:-1] == ("output",) or "{" in value):
             return Unknown(_why_not_json(_label(path[:-1]), value))
         if value is None:
-            return None
+            return _not_run(path[:-1]) if self._is_testing else None
         if isinstance(value, dict):
             self._seen.missed.setdefault(path, value)
             return Unknown(f"there is no field {written(path)}", lacked=(value, name), is_missing=True)
@@ -157,6 +215,8 @@ class _Interpreter(visitor.TreeInterpreter):
             return super().visit_slice(node, items)
         start, stop, step = node["children"]
         is_there = items.known and 0 <= (start or 0) < (stop or 0) <= items.leading and (step or 1) > 0
+        if items.is_top and items.known and not is_there and min(start or 0, stop or 0, step or 0) >= 0:
+            return replace(items, known=super().visit_slice(node, items.known), leading=0)
         return super().visit_slice(node, items.known) if is_there else replace(items, known=None)
 
     def visit_flatten(self, node: Any, value: Any) -> Any:
@@ -184,16 +244,19 @@ class _Interpreter(visitor.TreeInterpreter):
             if (truth := self.test(condition, each)) is not False:
                 yield self.visit(shown, each) if truth is True else truth
 
-        return _over(self._list(base, value), passing)
+        found = _over(self._list(base, value), passing)
+        return replace(found, is_top=False) if isinstance(found, Unknown) else found
 
     def visit_multi_select_list(self, node: Any, value: Any) -> Any:
         if value is None or (isinstance(value, Unknown) and not value.known):
             return value
         parts = [self.visit(child, value) for child in node["children"]]
-        doubt = _first_unknown(parts)
-        return (
-            replace(doubt, known=list(map(_certain, parts)), leading=parts.index(doubt)) if doubt else parts
-        )
+        doubts = [each for each in parts if isinstance(each, Unknown)]
+        if not doubts:
+            return parts
+        doubt = next((each for each in doubts if not (each.is_top and each.known)), doubts[0])
+        is_top = doubt.is_top and bool(doubt.known)
+        return replace(doubt, known=list(map(_certain, parts)), leading=parts.index(doubts[0]), is_top=is_top)
 
     def visit_multi_select_dict(self, node: Any, value: Any) -> Any:
         parts = self.visit_multi_select_list(node, value)
@@ -214,7 +277,8 @@ class _Interpreter(visitor.TreeInterpreter):
         if first["type"] == "literal" and second["type"] != "literal":
             first, second = second, first
             comparison = comparison.translate(str.maketrans("lg", "gl"))
-        left, right = self.visit(first, value), self.visit(second, value)
+        with self._testing():
+            left, right = self.visit(first, value), self.visit(second, value)
         if second["type"] == "literal" and isinstance(right, dict) and parsing.TYPED in right:
             right = Typed(right[parsing.TYPED])
         if right is None and second["type"] == "literal" and _is_absent(left):
@@ -239,6 +303,9 @@ class _Interpreter(visitor.TreeInterpreter):
         return Comparison(comparison, _name(first), _hint(first) or _hint(second), is_asked).of(left, right)
 
     def visit_function_expression(self, node: Any, value: Any) -> Any:
+        if node["value"] in parsing.TESTS and not self._is_testing:
+            with self._testing():
+                return self.visit_function_expression(node, value)
         name, arguments = node["value"], [self.visit(child, value) for child in node["children"]]
         if name == "not_null" and arguments:
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
@@ -284,15 +351,14 @@ class _Interpreter(visitor.TreeInterpreter):
         if not kinds <= {int, float, str}:
             return Unknown(f"{name}() needs numbers or text")
         hint = _hint(references[0].expression if references else children[0])
-        orders = orders_of([rank for each in keys if (rank := rank_of(each, hint))])
+        ranks = [rank for each in keys if (rank := rank_of(each, hint))]
         if name.startswith("sort"):
-            places, why = sorted_places(orders)
+            places, why = sorted_places(orders_of(ranks))
             return Unknown(f"{name}() has no sure order: {why}") if why else [items[each] for each in places]
         if not items:
             return None
-        best, *others = (each.index((min if name.startswith("min") else max)(each)) for each in orders.keys)
-        is_sure = orders.is_sound and all(each == best for each in others)
-        return items[best] if is_sure else Unknown(f"{name}() has no sure order: {orders.doubt}")
+        best = place_of_extreme(ranks, highest=name.startswith("max"))
+        return items[best] if isinstance(best, int) else Unknown(f"{name}() has no sure order: {best}")
 
     def _list(self, node: Any, value: Any) -> Any:
         return _items(node["path"], self.visit(node, value))
@@ -328,7 +394,9 @@ def _over(base: Any, results: Callable[[Any], Iterable[Any]], *, keeps_null: boo
     for index, item in enumerate(items):
         for each in results(item):
             if isinstance(each, Unknown):
-                doubt, each, placed = doubt or _of_an_item(each), each.known, 0
+                if doubt is None or doubt.is_top:
+                    doubt = replace(_of_an_item(each), is_top=each.is_top and each.known is not None)
+                each, placed = each.known, 0
             if each is not None or keeps_null:
                 kept.append(each)
                 leading += index < placed
@@ -341,6 +409,27 @@ def _over(base: Any, results: Callable[[Any], Iterable[Any]], *, keeps_null: boo
 
 def _of_an_item(doubt: Unknown) -> Unknown:
     return replace(doubt, is_missing=False, is_in_items=doubt.is_missing or doubt.is_in_items)
+
+
+def _not_run(path: Path) -> Unknown | None:
+    """For a null at this path, if it stands where a step's result would."""
+    if len(path) == 2 and path[0] == "steps":
+        return Unknown(f"step '{path[1]}' did not run (steps.{path[1]} != null tests that)", is_missing=True)
+    if path == ("item",) or (path[:1] == ("steps",) and path[2:] == ("output", parsing.EACH)):
+        return Unknown(f"{written(path)} is null, as for an item that a loop skipped", is_missing=True)
+    return None
+
+
+def _as_condition(node: Any, value: Any) -> bool | Unknown:
+    if isinstance(value, str) and value and len(value) < 20 and value.strip().lower() in _NOES:
+        return Unknown(
+            f"{_name(node)} is text that may mean no. Compare it, as in == 'True', or != '' for any text"
+        )
+    if value == 0 and not isinstance(value, bool):
+        return Unknown(
+            f"{_name(node)} is a number that may mean no. Compare it, as in != 0, or != null for any"
+        )
+    return _truth(value)
 
 
 def _truth(value: Any) -> bool | Unknown:

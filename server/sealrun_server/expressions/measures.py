@@ -7,7 +7,11 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-SIZE, PERCENTAGE = "a size", "a percentage"
+SIZE, PERCENTAGE, DURATION, RATE = "a size", "a percentage", "a duration", "a data rate"
+WITH_UNIT = "a number with a unit"
+# With how one is written.
+AMOUNTS = {SIZE: "10 GB", PERCENTAGE: "90%", DURATION: "12h", RATE: "100 Mbps", WITH_UNIT: "-70 dBm"}
+DATE, ZONED, UNZONED = "a date", "a time with its zone", "a time without a zone"
 # Its order depends on habits that the text does not show, as in 01/02/2026 or 1,234.
 LOCAL = "a date, time or number in a local format"
 _AMOUNT = re.compile(r"(-?(?:0|[1-9]\d*)(?:\.\d+|,\d\d?)?) ?(%|°?[A-Za-z][A-Za-z/]{0,11})", re.ASCII)
@@ -25,7 +29,12 @@ _SECONDS = {
     }.items()
     for name in names.split()
 }
-_STAGE = re.compile(r"[a-z]|(?i:alpha|beta|rc|pre|preview|dev|snapshot|lts|esr)")
+_RATE = re.compile(r"([kKMGT]?)(?:bps|bit/s|b/s)")
+# Any other word may turn the order round, as in "12 AM".
+_UNITS = re.compile(
+    r"dBm?|°[CF]|[kMG]?Hz|[mk]?(V|W|Wh|Ah)|mA|rpm|RPM|dpi|px|[kKMGT]i?B/s|MT/s|[un]s"
+    r"|(month|year|core|cycle|file|item|page|error|update|user|bit)s?"
+)
 _CLOCK = re.compile(r"\d+(:\d\d){1,2}", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
@@ -44,23 +53,32 @@ class Measure(NamedTuple):
     keys: tuple[Any, ...]
 
 
+def _read_moment(text: str) -> Measure:
+    try:
+        moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 else re.sub(" (UTC|GMT)$", "Z", text))
+    except ValueError:
+        return Measure(LOCAL, ())
+    if moment.tzinfo:
+        return Measure(ZONED, (moment.timestamp(),))
+    return Measure(UNZONED, (moment,)) if len(text) > 10 else Measure(DATE, (text,))
+
+
 def read_measure(text: str) -> Measure | None:
     if _ISO.fullmatch(text):
-        with suppress(ValueError):
-            if (moment := datetime.fromisoformat(text)).tzinfo:
-                return Measure("a time with its zone", (moment.timestamp(),))
-        return Measure("a date", (text.replace(" ", "T", 1),))
+        return _read_moment(text)
     if text[:1].isdigit() and not _SPAN.sub("", text):
         spans = _SPAN.findall(text)
         if all(unit in _SECONDS for _, unit in spans):
-            return Measure("a duration", (sum(Decimal(count) * _SECONDS[unit] for count, unit in spans),))
+            return Measure(DURATION, (sum(Decimal(count) * _SECONDS[unit] for count, unit in spans),))
     if amount := _AMOUNT.fullmatch(text):
         number, unit = Decimal(amount[1].replace(",", ".")), amount[2]
         if size := _SIZE.fullmatch(unit):
             power = " kmgtp".index((size[1] or " ").lower())
             return Measure(SIZE, (number * (1024 if size[2] else 1000) ** power, number * 1024**power))
-        if not _STAGE.fullmatch(unit):
-            return Measure(PERCENTAGE if unit == "%" else "a number with a unit", ((unit, number),))
+        if rate := _RATE.fullmatch(unit):
+            return Measure(RATE, (number * 1000 ** " kmgt".index((rate[1] or " ").lower()),))
+        if unit == "%" or _UNITS.fullmatch(unit):
+            return Measure(PERCENTAGE if unit == "%" else WITH_UNIT, ((unit, number),))
     if _CLOCK.fullmatch(text):
         kind = "a time" if text.count(":") == 1 else "a time with seconds"
         return Measure(kind, (tuple(map(int, text.split(":"))),))

@@ -1,4 +1,7 @@
-"""What kind of thing a value is, and the order of several: the right one, or a reason why there is none."""
+"""What kind of thing a value is, and the order of several: the right one, or a reason why there is none.
+
+Text has an order only where its whole shape, or its field's name, says what it means. All else is UNREAD.
+"""
 
 import functools
 import math
@@ -8,16 +11,50 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sealrun_server.expressions.measures import LOCAL, SIZE, read_measure
+from sealrun_server.expressions.measures import LOCAL, SIZE, WITH_UNIT, read_measure
 from sealrun_server.versions import Version, compare, package_key, read_version, systems_of
 
 NUMBER, VERSION, TEXT, NAME = "a number", "a version", "text", "a name"
 # Text such as 9.25, which is below 9.5 as a number and above it as a version.
 DECIMAL = "a number or a version"
+UNREAD = "text with numbers in a format that has no sure order"
+WINDOWS, MACOS = "a Windows release", "a macOS build"
 DISPUTED = "it depends on which system wrote the versions, and they do not show that"
 TWO_BASES = "it depends on whether the sizes count in 1000s or in 1024s"
 _LONGEST = 200
 _DECIMAL = re.compile(r"-?(\d+(\.\d+)?|\.\d+)", re.ASCII)
+_STAGE = r"[ .-]?(?i:alpha|beta|rc|pre|preview|dev|snapshot|lts|esr)[ .]?\d*"
+_VERSION_SHAPE = re.compile(
+    rf"""( [vV]\d\S* | (\d+:)? \d+(\.\d+){{2}} \S* | \d+\ Update\ \d+
+    | (\d+:)? \d+\.\d+ ( [abp]\d\S* | [.~+_]\w\S* | -\d+ | (?={_STAGE}|\ ?\() ) | \d+:(\d|\d{{3,}})\.\d+ )
+    ({_STAGE})? (\ ?\([\w. -]+\))?""",
+    re.VERBOSE | re.ASCII,
+)
+# These have a version's shape, but so do 31.12.26 and 1.234.567.
+_LOOK_ALIKE = re.compile(
+    r"\d\d?\.(0?[1-9]|[12]\d|3[01])\.(19|20)?\d\d([^\d.].*)?|\d{1,3}(\.\d{3}){2,}", re.ASCII
+)
+# Whatever its field is called: a commit, or a date with its whole year.
+_NO_VERSION = re.compile(r"(?=.*[a-f].*\d)[\da-f]{7,40}|[0-3]\d\.[0-3]\d\.20\d\d", re.ASCII)
+# As in 01.2027, which is no decimal.
+_PADDED = re.compile(r"0\d+\.\d+", re.ASCII)
+# Words, or one word such as pc-10 or a path.
+_LABEL = re.compile(r"\D*|([^\W\d]|[/\\])\S*")
+_HALF_YEAR = re.compile(r"([12]\d)[Hh]([12])", re.ASCII)
+# By year and half. Not 2009, which Windows gives as the ReleaseId of every release since.
+_NUMBERED_RELEASES = {
+    "1507": (15, 1),
+    "1511": (15, 2),
+    "1607": (16, 2),
+    "1703": (17, 1),
+    "1709": (17, 2),
+    "1803": (18, 1),
+    "1809": (18, 2),
+    "1903": (19, 1),
+    "1909": (19, 2),
+    "2004": (20, 1),
+}
+_MACOS_BUILD = re.compile(r"[12]\d[A-Z]\d{1,3}", re.ASCII)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _HINTS = {
     word: kind
@@ -70,20 +107,35 @@ def rank_of(value: Any, hint: str | None) -> Rank | None:
 @functools.lru_cache(maxsize=8192)
 def _rank(text: str, hint: str | None) -> Rank:
     version = read_version(text)
-    if _DECIMAL.fullmatch(text) and not (hint == VERSION and version):
+    is_named = hint == VERSION and version is not None
+    if _DECIMAL.fullmatch(text) and not is_named and not _PADDED.fullmatch(text):
         return Rank(NUMBER if hint == NUMBER or not version else DECIMAL, (Decimal(text),), version)
     if hint == NAME:
         return _as_text(text, hint)
-    if not (hint == VERSION and version) and (measure := read_measure(text)):
+    if release := _HALF_YEAR.fullmatch(text):
+        return Rank(WINDOWS, ((int(release[1]), int(release[2])),), version)
+    if version and _MACOS_BUILD.fullmatch(text):
+        return Rank(MACOS, (version.key,))
+    if version and is_named and not _NO_VERSION.fullmatch(text):
+        return _as_version(version)
+    if measure := read_measure(text):
         return Rank(*measure)
-    return Rank(VERSION, (version.key,), version) if version else _as_text(text, hint)
+    if version and (version.system or (_VERSION_SHAPE.fullmatch(text) and not _LOOK_ALIKE.fullmatch(text))):
+        return _as_version(version)
+    # Beside a sure version, 1.2.13 and 2-1 are versions too.
+    may_be_version = " " not in text.partition(" (")[0] and not _NO_VERSION.fullmatch(text)
+    return _as_text(text, hint)._replace(version=version if may_be_version else None)
+
+
+def _as_version(version: Version) -> Rank:
+    return Rank(VERSION, (version.key,), version)
 
 
 def _as_text(text: str, hint: str | None) -> Rank:
     """pc-9 is before pc-10."""
     parts = re.split(r"([0-9]+)", text.casefold())
     key = tuple(int(part) if index % 2 else part for index, part in enumerate(parts))
-    return Rank(NAME if hint == NAME else TEXT, (key,))
+    return Rank(NAME if hint == NAME else TEXT if _LABEL.fullmatch(text) else UNREAD, (key,))
 
 
 def alike(ranks: Sequence[Rank]) -> list[Rank]:
@@ -91,10 +143,18 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
     others = {each.kind: each for each in ranks if each.kind != DECIMAL}
 
     def settled(rank: Rank) -> Rank:
+        if WINDOWS in others and rank.kind in (NUMBER, DECIMAL, VERSION):
+            number = rank.version.upstream if rank.version else str(rank.keys[0])
+            return Rank(WINDOWS, (_NUMBERED_RELEASES[number],)) if number in _NUMBERED_RELEASES else rank
+        # The one name that both systems have used.
+        if MACOS in others and rank.version and rank.version.upstream == "19H2":
+            return Rank(MACOS, (rank.version.key,))
+        if rank.kind == UNREAD and rank.version and VERSION in others:
+            return _as_version(rank.version)
         if rank.kind not in (NUMBER, DECIMAL):
             return rank
         if VERSION in others and NUMBER not in others and rank.version:
-            return Rank(VERSION, (rank.version.key,), rank.version)
+            return _as_version(rank.version)
         if NAME in others:
             return _as_text(str(rank.keys[0]), NAME)
         # df prints nothing as 0, without a unit.
@@ -107,12 +167,19 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
 
 def unit_of(rank: Rank) -> str:
     """Only values with the same one have an order."""
-    return rank.keys[0][0] if rank.kind == "a number with a unit" else rank.kind
+    return rank.keys[0][0] if rank.kind == WITH_UNIT else rank.kind
 
 
 def orders_of(ranks: Sequence[Rank]) -> Orders:
     ranks = alike(ranks)
     kinds = sorted({each.kind for each in ranks})
+    if UNREAD in kinds and set(kinds) <= {UNREAD, TEXT}:
+        return Orders(
+            [[each.keys for each in ranks]],
+            f"a value is {UNREAD}. Have the tool print plain numbers, or dates as 2026-12-31, "
+            "or call the field 'version' or 'name' if it holds one",
+            len({each.keys for each in ranks}) == 1,
+        )
     if len(set(map(unit_of, ranks))) > 1 or (kinds == [LOCAL] and len(ranks) > 1):
         doubt = f"the values mix {' and '.join(kinds)}" if len(kinds) > 1 else "the values' units differ"
         if LOCAL in kinds:
@@ -163,6 +230,15 @@ def _agrees_with_comparing(versions: list[Version], keys: list[Any]) -> bool:
         if compare(low, high) not in (-1, 0) or compare(high, low) not in (0, 1):
             return False
     return True
+
+
+def place_of_extreme(ranks: Sequence[Rank], *, highest: bool) -> int | str:
+    """The index of the lowest or the highest, or why that cannot be told."""
+    if all(each.kind == TEXT for each in ranks) and len({each.keys for each in ranks}) > 1:
+        return "the values are text, whose order would only be the alphabet's. For that, use sort()"
+    orders = orders_of(ranks)
+    best, *others = (each.index((max if highest else min)(each)) for each in orders.keys)
+    return best if orders.is_sound and all(each == best for each in others) else orders.doubt
 
 
 def sorted_places(orders: Orders, *, reverse: bool = False) -> tuple[list[int], str | None]:

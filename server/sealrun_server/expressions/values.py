@@ -23,8 +23,8 @@ class Unknown:
     reason: str
     # The part that is certain, such as the items that surely pass a filter.
     known: Any = None
-    # For a length.
-    at_least: int | None = None
+    # For a length, or a sum of which a part is missing.
+    at_least: float | None = None
     # How many of the first entries of `known` are surely the list's first, and whole.
     leading: int = 0
     # A fallback stands in for a value that is not there, but not for one that was not heard or not judged.
@@ -33,6 +33,8 @@ class Unknown:
     is_in_items: bool = False
     # It comes from a list of which only the first entries were returned.
     is_cut: bool = False
+    # Those are the largest, which is what was asked for. So `known` may be used, though not searched.
+    is_top: bool = False
     # The object that lacked a field, and that field's name.
     lacked: tuple[Collection[str], str] | None = None
 
@@ -42,6 +44,10 @@ class Doubted(dict[str, Any]):
 
     # For each of those, why.
     doubts: Mapping[str, str] = MappingProxyType({})
+    # Those of them that are lists of the largest entries.
+    tops: Collection[str] = ()
+    # Fields that may be shown and passed on as they are, with what a test gets instead.
+    in_tests: Mapping[str, Unknown] = MappingProxyType({})
 
 
 class Fields(Doubted):

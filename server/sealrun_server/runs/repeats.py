@@ -42,12 +42,12 @@ _LATEST_ALIKE = (
     .limit(1)
 )
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
+_NEVER_RAN = (Status.REJECTED, Status.REFUSED, Status.EXPIRED)
 _WORK = select(*executions.c["run_id", "device_id", "digest"]).where(
     executions.c.run_id.in_(_IDS),
-    executions.c.status.not_in((Status.REJECTED, Status.REFUSED, Status.EXPIRED)),
+    executions.c.status.not_in(_NEVER_RAN),
 )
-_CHANGING = select(runs.c.id).where(runs.c.risk != Risk.READ_ONLY)
-_CHANGING_STEPS = _CHANGING.where(runs.c.parent_id.in_(_IDS))
+_CHANGING_STEPS = select(runs.c.id).where(runs.c.risk != Risk.READ_ONLY, runs.c.parent_id.in_(_IDS))
 
 
 def fingerprint_of(
@@ -120,20 +120,40 @@ def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
 def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
     """Whether its caller asked for another change in the same place after it had ended.
 
-    A call from before its end may have been sent together with it, and so shows nothing.
+    After a change from before its end, this may be a resend of calls that were sent together, or may be meant
+    to undo that change. Either guess could do harm, so it is refused.
     """
-    if run.finished_at is None or run.status == Status.UNKNOWN:
-        return False
-    since_its_end = _CHANGING.where(
-        runs.c.person_id == run.person_id,
-        runs.c.id > run.id,
-        runs.c.id < first_early,
-        runs.c.requester == run.requester,
-        runs.c.parent_id.is_(None),
-        runs.c.created_at > run.finished_at,
+    later = tx.all(
+        select(*runs.c["id", "tool", "created_at"]).where(
+            runs.c.risk != Risk.READ_ONLY,
+            runs.c.status.not_in(_NEVER_RAN),
+            runs.c.person_id == run.person_id,
+            runs.c.id > run.id,
+            runs.c.id < first_early,
+            runs.c.requester == run.requester,
+            runs.c.parent_id.is_(None),
+        )
     )
-    later = [each.id for each in tx.all(since_its_end)]
-    return bool(later) and not _places_changed(tx, [run.id]).isdisjoint(_places_changed(tx, later))
+    if not later:
+        return False
+    places = _places_changed(tx, [run.id])
+    has_ended = run.finished_at is not None and run.status != Status.UNKNOWN
+    since_its_end = [each.id for each in later if has_ended and each.created_at > run.finished_at]
+    if since_its_end and not places.isdisjoint(_places_changed(tx, since_its_end)):
+        return True
+    overlapping = [each for each in later if not has_ended or each.created_at <= run.finished_at]
+    # A flow that has not reached its change does not show yet where that will be.
+    has_flow = any(each.tool.startswith("flow.") for each in (run, *overlapping))
+    if overlapping and (
+        has_flow or not places.isdisjoint(_places_changed(tx, [each.id for each in overlapping]))
+    ):
+        raise Conflict(
+            f"Nothing new was started. This is the same request as {run.id}, but you asked for another change "
+            f"after that one, which may undo it. If you only sent it again, get the result of {run.id}. "
+            "To make this change once more, wait until your other changes have ended or cancel them, "
+            "then send it with a new request_id."
+        )
+    return False
 
 
 def _places_changed(tx: Transaction, run_ids: Sequence[str]) -> set[tuple[str, str]]:

@@ -92,6 +92,8 @@ async def judged(database: Database, principal: Principal, run_id: str, question
     share, survey, seconds = share_of(principal.person_id), Survey(), 0.0
     async with share.request():
         results, batches, may_cut = await database.read(read)
+        for expression in filter(None, question.expressions()):
+            expression.check_devices([row.device for row in results.rows])
         question = question._replace(tool=LIKE_A_BUILTIN) if may_cut else question
         for rows in batches:
             answers = await database.read(partial(query.answers_of, rows=rows))

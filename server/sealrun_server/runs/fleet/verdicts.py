@@ -112,7 +112,8 @@ def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) ->
     if sort:
         rank = rank_of(sorted_by := known(sort.value(root)), sort.hint)
         if isinstance(sorted_by, list | dict):
-            doubts.append("`sort` gives a list or an object, which has no order. Sort by one value")
+            remedy = "Add | [0] for its first item" if isinstance(sorted_by, list) else "Sort by one field"
+            doubts.append(f"`sort` gives a list or an object, which has no order. {remedy}")
     chosen = None
     if fields and answer.digest:
         encoded = msgspec.json.encode(value := known(fields.value(root)), order="sorted")

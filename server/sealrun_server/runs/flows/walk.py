@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -31,6 +32,8 @@ T = TypeVar("T")
 PROMPT_CHARACTERS = 100_000
 ITEMS_AT_ONCE = 16
 _CUT = "It ran, but its output passed the limit and was cut."
+_SKIPPED = "Not all of it was done."
+_SKIPS_NAMED, _REASON_CHARACTERS = 5, 300
 _NEVER_STARTED = (Status.REJECTED, Status.REFUSED, Status.EXPIRED)
 
 
@@ -46,6 +49,7 @@ class Walk:
         self._pace = pace
         self._records: dict[str, StepRecord] = {}
         self._unsaved: dict[str, StepRecord] = {}
+        self._skipped: list[StepRecord] = []
         self._read_untrusted = False
         self._evaluator = Evaluator(share_of(job.run.person_id), budget, {}, not job.run.client_id)
 
@@ -67,12 +71,36 @@ class Walk:
             is_cut = self._flow.output is None and any(
                 each.message == _CUT for each in self._records.values()
             )
-            ending = Ending(Status.SUCCEEDED, output, truncated=is_cut)
+            ending = Ending(Status.SUCCEEDED, output, message=self._what_was_skipped(), truncated=is_cut)
         except _StepFailed as failure:
             ending = self._ending_of(failure)
         except (OverBudget, Invalid) as error:
             ending = Ending(Status.FAILED, message=str(error))
         return replace(ending, steps=list(self._unsaved.values()))
+
+    def _what_was_skipped(self) -> str | None:
+        """Its status is `succeeded`, and its output need not show what a loop or a sub-flow left undone."""
+        count = len(self._skipped)
+        notes = [
+            f"Step '{each.path}' ended as {each.status}. {each.message or ''}".strip()
+            for each in sorted(self._skipped, key=lambda each: each.number)
+        ]
+        notes += [
+            f"In step '{each.path}':{each.message.removeprefix(_SKIPPED)}"
+            for each in self._records.values()
+            if each.status == Status.SUCCEEDED and each.message and each.message.startswith(_SKIPPED)
+        ]
+        if not notes:
+            return None
+        parts = [_SKIPPED]
+        if count:
+            parts.append(
+                "1 step failed and was skipped." if count == 1 else f"{count} steps failed and were skipped."
+            )
+        parts += [textwrap.shorten(each, _REASON_CHARACTERS) for each in notes[:_SKIPS_NAMED]]
+        if len(notes) > _SKIPS_NAMED:
+            parts.append(f"`steps` has the other {len(notes) - _SKIPS_NAMED}.")
+        return " ".join(parts)
 
     async def _output(self, root: Scope) -> Any:
         try:
@@ -179,6 +207,7 @@ class Walk:
             raise group.exceptions[0] from None
         if failures and step.on_failure is OnFailure.STOP:
             raise failures[0]
+        self._skipped += [each.record for each in failures]
         return outputs, len(failures)
 
     async def _call(self, step: Step, root: Scope, record: StepRecord) -> tuple[StepRecord, str]:
@@ -202,7 +231,10 @@ class Walk:
         result = await calls.result_of_call(self._database, record.child_id, unfinished=unfinished)
         record = replace(record, untrusted=result.holds_untrusted)
         if result.status != Status.SUCCEEDED:
-            return self._end(record, result.status, result.output, result.message), result.stderr
+            message = result.message or (
+                f"Its exit code was {result.exit_code}." if result.exit_code else None
+            )
+            return self._end(record, result.status, result.output, message), result.stderr
         is_cut = result.truncated and isinstance(result.output, str)
         # JSON that was cut is only text, over which a condition would quietly be false.
         if is_cut and step.key in keys_read(self._flow):

@@ -6,11 +6,19 @@ if command -v dpkg-query >/dev/null; then
     packages+=$(dpkg-query --show --showformat '${db:Status-Status}\t${binary:Package}\t${Version}\t${Maintainer}\n' |
         sed -n 's/^installed/dpkg/p')$'\n'
 fi
-if command -v rpm >/dev/null; then
-    packages+=$(rpm --query --all --queryformat 'rpm\t%{NAME}\t%{VERSION}-%{RELEASE}\t%|VENDOR?{%{VENDOR}}:{}|\n' |
+rpm=(rpm)
+# Beside dpkg, rpm would look for a database in the account's home, and create one. Only the system's counts.
+if [[ $packages == dpkg* ]]; then
+    rpm=()
+    for database in {/var/lib/rpm,/usr/lib/sysimage/rpm}/{Packages,Packages.db,rpmdb.sqlite}; do
+        if [[ -s $database ]]; then rpm=(rpm --dbpath "${database%/*}"); fi
+    done
+fi
+if ((${#rpm[@]})) && command -v rpm >/dev/null; then
+    packages+=$("${rpm[@]}" --query --all --queryformat 'rpm\t%{NAME}\t%{VERSION}-%{RELEASE}\t%|VENDOR?{%{VENDOR}}:{}|\n' |
         sed '/^rpm\tgpg-pubkey\t/d')$'\n'
 fi
-if [[ -z $packages ]]; then
+if [[ $packages != *[a-z]* ]]; then
     echo 'Cannot list software: this device has neither dpkg nor rpm.' >&2
     exit 1
 fi

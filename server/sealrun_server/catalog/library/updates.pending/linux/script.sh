@@ -2,7 +2,8 @@ set -euo pipefail
 export LC_ALL=C
 
 as_of=''
-if command -v apt-get >/dev/null; then
+# Fedora offers apt too, but it manages nothing there.
+if command -v apt-get >/dev/null && { [[ -s /var/lib/dpkg/status ]] || ! command -v dnf >/dev/null; }; then
     # Empty cache names keep apt from writing anything.
     apt=(apt-get -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
     # shellcheck disable=SC2016 # apt fills this in.
