@@ -117,7 +117,7 @@ def test_a_loop_keeps_order_and_skips_or_stops(site, device, tmp_path, parallel)
     result = run(site, skipping, device, items=["a", "bad", "c"])
     assert result["output"] == {"output": ["written", None, "written"], "failed": 1}
     assert (
-        "1 step failed and was skipped. Step 'each[1].write' ended as failed. Its exit" in result["message"]
+        "1 step failed and was skipped. Step 'each[1].write' ended as failed. The script" in result["message"]
     )
     assert "max_items" in run(site, skipping, device, items=list("vwxyz"))["message"]
     assert sorted(lines(file)) == ["a", "c"]

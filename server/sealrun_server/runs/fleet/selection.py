@@ -167,7 +167,8 @@ def _narrowed(
     count = sum(each.count for each in unjudged)
     if rows and count == len(rows):
         raise Invalid(
-            f"The filter could judge no device ({named}), so nothing was started. Run the check again."
+            f"The filter could judge no device ({named}), so nothing was started. "
+            "Correct the filter, or run the check again if the devices gave no answer."
         )
     kept = None if rows and not passing else [device for device in chosen if device.id in passing]
     return kept, unjudged, f"{count} could not be judged and were left out ({named})." if count else None

@@ -231,10 +231,7 @@ class Walk:
         result = await calls.result_of_call(self._database, record.child_id, unfinished=unfinished)
         record = replace(record, untrusted=result.holds_untrusted)
         if result.status != Status.SUCCEEDED:
-            message = result.message or (
-                f"Its exit code was {result.exit_code}." if result.exit_code else None
-            )
-            return self._end(record, result.status, result.output, message), result.stderr
+            return self._end(record, result.status, result.output, result.message), result.stderr
         is_cut = result.truncated and isinstance(result.output, str)
         # JSON that was cut is only text, over which a condition would quietly be false.
         if is_cut and step.key in keys_read(self._flow):

@@ -24,6 +24,12 @@ if [[ $packages != *[a-z]* ]]; then
 fi
 if command -v snap >/dev/null; then
     if ! packages+=$(LC_ALL=C snap list | awk 'NR > 1 { sub(/\*+$/, "", $5); print "snap\t" $1 "\t" $2 "\t" $5 }')$'\n'; then
+        # A list without them would pass for a whole one.
+        for installed in /var/lib/snapd/snaps/*.snap; do
+            [[ -e $installed ]] || continue
+            echo 'Cannot list software: this device has Snap packages, and snapd did not answer. Start snapd.' >&2
+            exit 1
+        done
         echo 'Snap packages are left out: snapd did not answer.' >&2
     fi
 fi
