@@ -343,6 +343,7 @@ def test_what_an_admin_made_for_others_is_suspended_with_them(site, provider, vi
     leave()
     assert working() == [False] * 6
     assert site.status(waiting) == "cancelled"
+    site.api.patch("people", other.name, roles=["operator"])
     [listed] = [each for each in site.api.get("clients") if each["id"] == client["id"]]
     assert (listed["suspended"], listed["made_by"]) == (True, ada.name)
     assert "suspended" in site.http(tokens[0]).get("/api/v1/me").text
