@@ -3,7 +3,7 @@
 import pytest
 
 from sealrun_server.catalog import templates
-from sealrun_server.catalog.listings import with_doubts
+from sealrun_server.catalog.listings import Outputs, with_doubts
 from sealrun_server.expressions import Expression, Fields, Unknown
 from sealrun_shared.errors import Invalid
 from tests.server.test_flows import run, step
@@ -62,6 +62,8 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("95%", "x > 90", "as in '90%'"),
         ("2027-01-04T12:00:00Z", "x > '2027-01-04T12:00'", "without a zone"),
         ("False", "!x", "may mean no"),
+        ("Falsch", "x && `true`", "may mean no"),
+        ("Nein", "!x", "may mean no"),
         (0, "!x", "may mean no"),
         ("False", "x || 'other' | @ == 'False'", True),
         ("10.0.0.9", "x < '10.0.0.10'", True),
@@ -102,7 +104,13 @@ def test_an_answer_is_right_or_gives_the_reason(value, text, expected):
 
 TOP = {"total": 191, "processes": [{"name": "a"}, {"name": "b"}]}
 PARTIAL = {"partial": True, "measured_gb": 5, "total": 1, "folders": [{"size_gb": 5, "complete": False}]}
-UPDATES = {"total": 1, "updates": [{"name": "a", "needs_restart": None}]}
+UPDATES = {"total": 1, "updates": [{"name": "a", "version": "1", "security": False, "needs_restart": None}]}
+UPTIME = {
+    "booted_at": "2027-01-01T00:00:00Z",
+    "uptime_hours": 1,
+    "restart_pending": None,
+    "restart_reasons": [],
+}
 
 
 @pytest.mark.parametrize(
@@ -121,11 +129,11 @@ UPDATES = {"total": 1, "updates": [{"name": "a", "needs_restart": None}]}
         ("disk.largest", PARTIAL, "[measured_gb, measured_gb > 4, folders[*].size_gb]", [5, True, [5]]),
         ("security.encryption", {"total": 65, "volumes": []}, "volumes[?state == 'off']", Unknown),
         ("web_fetch", {"truncated": True, "text": "a"}, "contains(text, 'b')", Unknown),
-        ("system.uptime", {"restart_pending": None}, "restart_pending == true", Unknown),
-        ("system.uptime", {"restart_pending": None}, "!restart_pending", Unknown),
+        ("system.uptime", UPTIME, "restart_pending == true", Unknown),
+        ("system.uptime", UPTIME, "!restart_pending", Unknown),
         (
             "system.uptime",
-            {"restart_pending": None},
+            UPTIME,
             "[restart_pending, restart_pending == null]",
             [None, True],
         ),
@@ -134,8 +142,24 @@ UPDATES = {"total": 1, "updates": [{"name": "a", "needs_restart": None}]}
     ],
 )
 def test_what_a_built_in_leaves_open_is_not_judged(suffix, output, text, expected):
-    root = Fields(output=with_doubts(f"builtin.{suffix}", output))
+    root = Outputs(output=with_doubts(f"builtin.{suffix}", output))
     found = Expression(f"output | {text}", "fields").value(root).value
+    assert isinstance(found, Unknown) if expected is Unknown else found == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "output", "text", "expected"),
+    [
+        ("linux.acme.uptime", UPTIME | {"added": 1}, "!restart_pending", Unknown),
+        ("linux.acme.updates", UPDATES, "updates[?needs_restart != true]", Unknown),
+        ("linux.acme.check", {"name": "a", "version": None}, "version != '1'", True),
+        ("flow.acme.check", {"pending": None}, "!pending", Unknown),
+        ("flow.acme.check", [{"pending": None}], "[?pending != true]", Unknown),
+        ("flow.acme.check", {"pending": None}, "[pending, pending == null]", [None, True]),
+    ],
+)
+def test_a_built_ins_null_stays_open_in_a_clone_and_through_a_flow(tool, output, text, expected):
+    found = Expression(f"output | {text}", "fields").value(Outputs(output=with_doubts(tool, output))).value
     assert isinstance(found, Unknown) if expected is Unknown else found == expected
 
 

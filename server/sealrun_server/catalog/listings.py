@@ -3,11 +3,12 @@
 import functools
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from sealrun_server.expressions import Doubted, Unknown
+from sealrun_server.expressions import Doubted, Fields, Unknown, no_answer
 from sealrun_shared.tool import Revision
 
 # Each list, with the field that counts it.
@@ -64,15 +65,38 @@ def with_doubts_of_any(tools: Collection[str], value: Any) -> Any:
     """For what a branch or a loop hands on, which may be the output of any of these tools, or lists of those."""
     suffixes = {suffix for tool in tools if tool and (suffix := builtin_suffix(tool))}
     lists = {name: count for tool in tools if tool for name, count in _lists_of(tool).items()}
-    nullable = {name for suffix in suffixes for name in _nullable_fields(suffix)}
-    if not (lists or nullable or "web_fetch" in suffixes):
-        return value
-    nulls = {
-        name: Unknown(
-            f"the device could not tell '{name}', or has none (test it with != null first)", is_missing=True
+    if any(tool.startswith("flow.") for tool in tools if tool):
+        return _with_open_nulls(_with_cuts(value, lists, suffixes))
+    return _with_cuts(value, lists, suffixes)
+
+
+class Outputs(Fields):
+    """The root of an expression over what tools gave."""
+
+    def is_no_answer(self, owner: Collection[str], name: str) -> bool:
+        """A clone keeps no trace of its origin, so most of the names beside the null must tell."""
+        return any(
+            3 * (shared := sum(each in owner for each in shape)) >= 2 * len(shape)
+            and shared >= min(len(shape), 3)
+            for shape in _shapes_with_nullable().get(name, ())
         )
-        for name in nullable
-    }
+
+
+def _with_open_nulls(value: Any) -> Any:
+    """A flow's null stands for a step that was skipped, or for a built-in's null under another name."""
+    if isinstance(value, list):
+        return list(map(_with_open_nulls, value))
+    if not (isinstance(value, dict) and None in value.values()):
+        return value
+    whole = value if isinstance(value, Doubted) else Doubted(value)
+    nulls = {name: no_answer(name) for name, each in value.items() if each is None}
+    whole.in_tests = {**whole.in_tests, **nulls}
+    return whole
+
+
+def _with_cuts(value: Any, lists: dict[str, str], suffixes: set[str]) -> Any:
+    if not (lists or "web_fetch" in suffixes):
+        return value
 
     def doubted(part: Any) -> Any:
         if isinstance(part, list):
@@ -81,8 +105,7 @@ def with_doubts_of_any(tools: Collection[str], value: Any) -> Any:
             return part
         whole = Doubted({name: doubted(each) for name, each in part.items()})
         whole.doubts, whole.tops = dict(_cut_lists(part, lists, suffixes)), _TOPS
-        whole.in_tests = {name: nulls[name] for name, each in part.items() if each is None and name in nulls}
-        whole.in_tests |= dict(_partial_values(part, lists, suffixes))
+        whole.in_tests = dict(_partial_values(part, lists, suffixes))
         return whole if whole.doubts or whole.in_tests else dict(whole)
 
     return doubted(value)
@@ -140,16 +163,20 @@ def _partial_values(
 
 
 @functools.cache
-def _nullable_fields(suffix: str) -> frozenset[str]:
-    """The calculator's null is the group of the rows that have none, and so is known."""
-    schema = _LIBRARY / suffix / "output.schema.json"
-    if suffix == "calculator" or not schema.is_file():
-        return frozenset()
-    return frozenset(_nullable_in(json.loads(schema.read_bytes())))
+def _shapes_with_nullable() -> dict[str, list[Collection[str]]]:
+    """For each field that a built-in may leave null, the fields of each object that it stands in."""
+    shapes = defaultdict(list)
+    for file in _LIBRARY.glob("*/output.schema.json"):
+        # The calculator's null is the group of the rows that have none, and so is known.
+        if file.parent.name != "calculator":
+            for name, shape in _nullable_in(json.loads(file.read_bytes())):
+                shapes[name].append(shape)
+    return shapes
 
 
-def _nullable_in(schema: dict[str, Any]) -> Iterator[str]:
-    for name, field in schema.get("items", schema).get("properties", {}).items():
+def _nullable_in(schema: dict[str, Any]) -> Iterator[tuple[str, Collection[str]]]:
+    fields = schema.get("items", schema).get("properties", {})
+    for name, field in fields.items():
         if "null" in field.get("type", ()) or None in field.get("enum", ()):
-            yield name
+            yield name, tuple(fields)
         yield from _nullable_in(field)

@@ -2,7 +2,7 @@
 
 from sealrun_server.expressions.evaluating import Evaluation, Expression
 from sealrun_server.expressions.parsing import EACH, LONGEST, Path, written
-from sealrun_server.expressions.values import Doubted, Fields, Unknown, nearest_fields
+from sealrun_server.expressions.values import Doubted, Fields, Unknown, nearest_fields, no_answer
 
 __all__ = [
     "EACH",
@@ -14,5 +14,6 @@ __all__ = [
     "Path",
     "Unknown",
     "nearest_fields",
+    "no_answer",
     "written",
 ]

@@ -1,5 +1,6 @@
 """Evaluating an expression. Where JMESPath would quietly give null, and so false, this gives Unknown."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from sealrun_server.expressions import parsing
 from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
-from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false
+from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false, no_answer
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted
 
@@ -23,24 +24,11 @@ _TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "starts_with": str.startswith,
     "ends_with": str.endswith,
 }
-# JMESPath takes these for true, as it does all text that is not empty.
-_NOES = frozenset(
-    (
-        "false",
-        "$false",
-        "no",
-        "n",
-        "off",
-        "0",
-        "0x0",
-        "disabled",
-        "inactive",
-        "none",
-        "null",
-        "unknown",
-        "n/a",
-        "",
-    )
+# JMESPath takes these for true, as it does all text that is not empty. Windows' own programs translate them.
+_NOES = re.compile(
+    r"\$?false|no?|off|0|0x0|disabled|inactive|stopped|none|null|unknown|n/a|"
+    r"|falsch|faux|falso|onwaar|falskt?|fałsz|ложь|nein|non|nee|nej|nei|nie|não|ne|nem|ei|нет|いいえ|否|아니요"
+    r"|aus|deaktiviert|désactivé|inactif|desactivado|desativado|disattivato|uit|uitgeschakeld"
 )
 _FUNCTIONS = functions.Functions()
 
@@ -109,7 +97,7 @@ class Expression:
 
     def _evaluate(self, how: Callable[["_Interpreter", Any, Any], Any], root: Fields) -> Evaluation:
         seen = Evaluation()
-        interpreter = _Interpreter(seen)
+        interpreter = _Interpreter(root, seen)
         try:
             seen.value = how(interpreter, self._tree, root)
         except exceptions.ArityError as error:
@@ -120,9 +108,9 @@ class Expression:
 
 
 class _Interpreter(visitor.TreeInterpreter):
-    def __init__(self, seen: Evaluation) -> None:
+    def __init__(self, root: Fields, seen: Evaluation) -> None:
         super().__init__()
-        self._seen = seen
+        self._root, self._seen = root, seen
         self._is_testing = False
 
     @contextmanager
@@ -179,13 +167,11 @@ class _Interpreter(visitor.TreeInterpreter):
                     return Unknown(value.doubts[name], known, leading=leading, is_cut=is_cut, is_top=is_top)
                 if self._is_testing and isinstance(value, Doubted) and name in value.in_tests:
                     return value.in_tests[name]
-                if (
-                    self._is_testing
-                    and value[name] is None
-                    and path[::2] == ("steps", "output")
-                    and len(path) == 3
-                ):
-                    return Unknown(f"step '{path[1]}' gave no output", is_missing=True)
+                if self._is_testing and value[name] is None:
+                    if path[::2] == ("steps", "output") and len(path) == 3:
+                        return Unknown(f"step '{path[1]}' gave no output", is_missing=True)
+                    if self._root.is_no_answer(value, name):
+                        return no_answer(name)
                 return value[name]
         if isinstance(value, Unknown):
             return replace(value, known=None)
@@ -421,7 +407,7 @@ def _not_run(path: Path) -> Unknown | None:
 
 
 def _as_condition(node: Any, value: Any) -> bool | Unknown:
-    if isinstance(value, str) and value and len(value) < 20 and value.strip().lower() in _NOES:
+    if isinstance(value, str) and value and len(value) < 20 and _NOES.fullmatch(value.strip().lower()):
         return Unknown(
             f"{_name(node)} is text that may mean no. Compare it, as in == 'True', or != '' for any text"
         )

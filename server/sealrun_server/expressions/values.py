@@ -60,6 +60,18 @@ class Fields(Doubted):
             )
             raise Invalid(f"An expression names {quoted(name)}, which does not exist here.{remedy}")
 
+    def is_no_answer(self, owner: Collection[str], name: str) -> bool:
+        """Whether a null under that name, in an object with those fields, means that nobody could tell."""
+        return False
+
+
+def no_answer(name: str) -> Unknown:
+    """What a test gets for such a null."""
+    field = f"'{name}'" if _PLAIN_NAME.fullmatch(name) else "a field"
+    return Unknown(
+        f"{field} is null, as where a device could not tell (test it with != null first)", is_missing=True
+    )
+
 
 def is_false(value: Any) -> bool:
     return value is None or value is False or value in ("", [], {})

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from sealrun_server.catalog.listings import with_doubts
-from sealrun_server.expressions import Evaluation, Expression, Fields, Path, Unknown
+from sealrun_server.catalog.listings import Outputs, with_doubts
+from sealrun_server.expressions import Evaluation, Expression, Path, Unknown
 from sealrun_server.expressions.ordering import Rank, rank_of
 from sealrun_server.runs.fleet.answers import Answer, cut, output_of, text_of
 from sealrun_shared import limits
@@ -93,7 +93,7 @@ def judge(question: Question, answers: Sequence[Answer]) -> tuple[list[Verdict],
 
 def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) -> Verdict:
     values = (answer.device, answer.platform, answer.status, answer.exit_code, output, text_of(answer.stderr))
-    root = Fields(zip(NAMES, values, strict=True))
+    root = Outputs(zip(NAMES, values, strict=True))
     root.doubts = _doubts(answer, output)
     where, sort, fields = question.expressions()
     doubts = []

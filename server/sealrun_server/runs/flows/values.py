@@ -14,6 +14,7 @@ from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.steps import walk
 from sealrun_server.catalog.listings import (
     LIKE_A_BUILTIN,
+    Outputs,
     builtin_suffix,
     is_like_a_builtin,
     with_doubts_of_any,
@@ -135,7 +136,7 @@ def _read_by(expressions: list[Expression], scope: Scope) -> tuple[dict[str, Raw
 
 
 def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Sources) -> bytes:
-    root = Fields(msgspec.json.decode(msgspec.json.encode(values)))
+    root = Outputs(msgspec.json.decode(msgspec.json.encode(values)))
     for key, result in root["steps"].items():
         if result:
             result["output"] = with_doubts_of_any(tools.get(key, ()), result["output"])
