@@ -44,6 +44,17 @@ def test_on_off_on_while_they_wait_is_refused_until_it_has_a_request_id(site, de
         site.api.post("runs", run_id, "cancel")
 
 
+def test_an_earlier_change_that_was_approved_later_counts_too(site, device):
+    on, off = site.publish(risk="low", approval="auto"), site.publish(risk="low")
+    waiting, first = site.submit(off, device)["run_id"], done(site, on, device)
+    assert done(site, on, device) == first
+    site.api.post("approvals", waiting, "approve")
+    site.finished(waiting)
+    with pytest.raises(SealrunError, match=f"same request as {first}.*new request_id"):
+        site.submit(on, device)
+    assert [each["run_id"] for each in site.api.get("runs", tool=on)] == [first]
+
+
 def test_a_later_change_at_the_same_connector_counts_too(site):
     with http_api() as api:
         connector = api.connect(site)

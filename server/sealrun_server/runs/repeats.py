@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import BindParameter, CompoundSelect, bindparam, null, or_, select, union_all
+from sqlalchemy import BindParameter, CompoundSelect, bindparam, false, null, or_, select, union_all
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.contents import outline
@@ -21,6 +21,8 @@ from sealrun_shared.text import quoted
 from sealrun_shared.tool import Flow, HttpRequest, McpCall, Parameter, Risk
 
 REPEAT_WINDOW_MS = 60_000
+# No index has runs by their end, and other writers wait for this search.
+_EARLIER_RUNS = 1000
 
 _THIS_ID: dict[str, Any] = {"requester": bindparam("requester"), "request_id": bindparam("request_id")}
 # A deleted run has no status.
@@ -120,15 +122,21 @@ def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
 def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
     """Whether its caller asked for another change in the same place after it had ended.
 
-    After a change from before its end, this may be a resend of calls that were sent together, or may be meant
+    After a change that overlapped it, this may be a resend of calls that were sent together, or may be meant
     to undo that change. Either guess could do harm, so it is refused.
     """
+    has_ended = run.finished_at is not None and run.status != Status.UNKNOWN
+    theirs = runs.c.person_id == run.person_id
+    # One that was asked for earlier can still come later, as when it waited for approval.
+    before = select(runs.c.id).where(theirs, runs.c.id < run.id).order_by(runs.c.id.desc())
+    oldest = tx.scalar(before.offset(_EARLIER_RUNS).limit(1)) or ""
     later = tx.all(
         select(*runs.c["id", "tool", "created_at"]).where(
             runs.c.risk != Risk.READ_ONLY,
             runs.c.status.not_in(_NEVER_RAN),
-            runs.c.person_id == run.person_id,
-            runs.c.id > run.id,
+            theirs,
+            runs.c.id > oldest,
+            or_(runs.c.id > run.id, runs.c.finished_at > run.finished_at if has_ended else false()),
             runs.c.id < first_early,
             runs.c.requester == run.requester,
             runs.c.parent_id.is_(None),
@@ -137,7 +145,6 @@ def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
     if not later:
         return False
     places = _places_changed(tx, [run.id])
-    has_ended = run.finished_at is not None and run.status != Status.UNKNOWN
     since_its_end = [each.id for each in later if has_ended and each.created_at > run.finished_at]
     if since_its_end and not places.isdisjoint(_places_changed(tx, since_its_end)):
         return True
@@ -148,8 +155,8 @@ def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
         has_flow or not places.isdisjoint(_places_changed(tx, [each.id for each in overlapping]))
     ):
         raise Conflict(
-            f"Nothing new was started. This is the same request as {run.id}, but you asked for another change "
-            f"after that one, which may undo it. If you only sent it again, get the result of {run.id}. "
+            f"Nothing new was started. This is the same request as {run.id}, but another change of yours "
+            f"overlapped that one, and may undo it. If you only sent it again, get the result of {run.id}. "
             "To make this change once more, wait until your other changes have ended or cancel them, "
             "then send it with a new request_id."
         )
