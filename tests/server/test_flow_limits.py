@@ -55,6 +55,14 @@ def test_no_step_acts_on_output_that_was_cut(site, device):
     assert (result["status"], result["truncated"]) == ("succeeded", True)
 
 
+def test_a_cut_sub_flow_still_says_what_it_skipped(site, device):
+    loop = {"key": "each", "loop": [1], "on_failure": "skip", "steps": [step("a", site.publish("exit 3"))]}
+    inner = publish_flow(site, [loop, step("long", site.publish("printf %1100000s x"))])
+    result = run(site, publish_flow(site, [step("inner", inner)]), device)
+    assert (result["status"], result["truncated"]) == ("succeeded", True)
+    assert "In step 'inner': 1 step failed and was skipped" in result["message"]
+
+
 def test_what_skipped_steps_return_counts_too(site, device):
     noisy = site.publish("printf %1000000s x; printf %1000000s x >&2; exit 1")
     loop = {"key": "each", "loop": list(range(40)), "on_failure": "skip", "steps": [step("a", noisy)]}

@@ -69,7 +69,7 @@ class Walk:
             else:
                 output = await self._output(root)
             is_cut = self._flow.output is None and any(
-                each.message == _CUT for each in self._records.values()
+                message.startswith(_CUT) for _, message in self._messages_of_successes()
             )
             ending = Ending(Status.SUCCEEDED, output, message=self._what_was_skipped(), truncated=is_cut)
         except _StepFailed as failure:
@@ -77,6 +77,10 @@ class Walk:
         except (OverBudget, Invalid) as error:
             ending = Ending(Status.FAILED, message=str(error))
         return replace(ending, steps=list(self._unsaved.values()))
+
+    def _messages_of_successes(self) -> list[tuple[str, str]]:
+        records = self._records.values()
+        return [(each.path, each.message or "") for each in records if each.status == Status.SUCCEEDED]
 
     def _what_was_skipped(self) -> str | None:
         """Its status is `succeeded`, and its output need not show what a loop or a sub-flow left undone."""
@@ -86,9 +90,9 @@ class Walk:
             for each in sorted(self._skipped, key=lambda each: each.number)
         ]
         notes += [
-            f"In step '{each.path}':{each.message.removeprefix(_SKIPPED)}"
-            for each in self._records.values()
-            if each.status == Status.SUCCEEDED and each.message and each.message.startswith(_SKIPPED)
+            f"In step '{path}':{message.partition(_SKIPPED)[2]}"
+            for path, message in self._messages_of_successes()
+            if _SKIPPED in message
         ]
         if not notes:
             return None
@@ -237,7 +241,8 @@ class Walk:
         if is_cut and step.key in keys_read(self._flow):
             message = f"{_CUT} The flow reads it, and must not act on a part. Ask for less."
             return self._end(record, Status.FAILED, message=message), ""
-        return self._end(record, result.status, result.output, _CUT if is_cut else result.message), ""
+        notes = f"{_CUT} {result.message or ''}".strip() if is_cut else result.message
+        return self._end(record, result.status, result.output, notes), ""
 
     async def _device(self, step: Step, root: Scope) -> str | None:
         name = await self._evaluator.fill(step.device, root)
