@@ -50,6 +50,8 @@ async def test_a_process_that_dies_is_replaced():
 
 
 async def test_a_process_is_given_none_of_the_servers_secrets(monkeypatch):
-    monkeypatch.setenv("SEALRUN_DATABASE_URL", "postgresql://sealrun:secret@database/sealrun")
+    names = ("SEALRUN_DATABASE_URL", "LANGFUSE_SECRET_KEY", "HOMEBREW_GITHUB_API_TOKEN")
+    for name in names:
+        monkeypatch.setenv(name, "secret")
     pool._end_all()
-    assert (await Share().run(partial(os.getenv, "SEALRUN_DATABASE_URL"), 1))[0] is None
+    assert [(await Share().run(partial(os.getenv, name), 1))[0] for name in names] == [None] * 3

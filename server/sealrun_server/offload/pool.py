@@ -3,6 +3,7 @@
 import atexit
 import os
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from sealrun_shared.errors import Invalid, SealrunError
 
 _PROCESSES = 2
 # What Python needs to start. The rest of the server's environment holds passwords and keys.
-_INHERITED = ("PYTHON", "LD_LIBRARY_PATH", "DYLD_", "SYSTEMROOT", "HOME", "APPDATA", "LANG", "LC_")
+_INHERITED = re.compile(r"(PYTHON|DYLD_|LC_).*|LD_LIBRARY_PATH|SYSTEMROOT|HOME|APPDATA|LANG")
 # The result or the error, and the seconds of CPU.
 Outcome = tuple[Any, Exception | None, float]
 
@@ -56,7 +57,7 @@ def _take() -> subprocess.Popen[bytes]:
             _end(process)
         return process
     command = [sys.executable, "-P", "-m", helper.__name__]
-    environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     # In a session of its own, Ctrl-C at the server's terminal fails no step.
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
