@@ -120,3 +120,5 @@ def test_powershell_for_linux_and_python_get_the_truth(site, tmp_path):
         f"windows.custom.{name}.c": True,
     }
     assert ["--python" in row["problem"] for row in rows if row["problem"]] == [True]
+    told = run_import(site, tmp_path / "in/Linux", "--platform", "windows", "--dry-run")
+    assert [row["id"].partition(".")[0] for row in told] == ["windows"] * 2

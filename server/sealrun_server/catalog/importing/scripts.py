@@ -47,8 +47,11 @@ def convert(
         if candidate.is_powershell:
             intune.recognize(candidate, files_in)
             read_powershell(candidate, parsed[candidate.text])
-            applies = only_powershell or candidate.shell is Shell.PWSH
-            fallback = candidate.platforms or platforms.of_powershell(candidate, given if applies else ())
+            fallback = (
+                candidate.platforms
+                or (given if only_powershell else ())
+                or platforms.of_powershell(candidate, given if candidate.shell is Shell.PWSH else ())
+            )
         else:
             read_bash(candidate)
             fallback = platforms.evident(candidate) or [
