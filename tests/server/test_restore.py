@@ -727,7 +727,10 @@ def test_a_restriction_counts_although_the_earlier_backup_already_had_it(own_sit
     site.api.put("tools", closed, "ai-access", on=False)
     site.api.patch("people", kim.name, disabled=True)
     site.api.post("groups", name="helpers")
+    site.add_client("bot")
     back_up(site, "monday")
+    for each in (tool, closed):
+        site.api.put("clients", "bot", "policies", each, policy="auto")
     site.api.patch("groups", "helpers", add=[kim.name, "admin"])
     site.api.post("tools", definition=site.api.get("tools", tool)["definition"] | {"source": "echo newer"})
     site.api.post("tools", tool, "publish")
@@ -739,9 +742,11 @@ def test_a_restriction_counts_although_the_earlier_backup_already_had_it(own_sit
     site.api.put("tools", closed, "ai-access", on=False)
     site.api.patch("people", kim.name, disabled=True)
     site.api.patch("groups", "helpers", remove=[kim.name])
+    site.api.put("clients", "bot", "policies", tool, policy=None)
 
     restore(site, "tuesday")
 
+    assert site.sql("SELECT tool_id, policy FROM client_policies") == [(closed, "auto")]
     assert site.api.get("groups")[0]["members"] == ["admin"]
     assert [
         site.api.get("tools", tool)["enabled"],

@@ -71,19 +71,25 @@ class Baseline(msgspec.Struct):
                             known[key] = _NO_CHECKSUM
 
     def count_as_removed(self, entries: Iterable[Record], rows: Mapping[Table, list[Row]]) -> None:
-        """Those whom these audit entries took out of a group, which they may have joined only in a later backup."""
-        group_ids, person_ids = (
+        """The members and policies that these audit entries removed, which only a later backup may have had."""
+        group_ids, person_ids, client_ids = (
             {row["name_key"]: row["id"] for row in rows.get(table, ())}
-            for table in (tables.groups, tables.people)
+            for table in (tables.groups, tables.people, tables.clients)
         )
-        members = self.checksums.get(tables.group_members.name, {}).get("person_id", {})
-        for change in (_details(each) for each in entries if each.action == "group.changed"):
-            for name in change.get("removed", ()):
-                member = {
-                    "group_id": group_ids.get(name_key(change["name"])),
-                    "person_id": person_ids.get(name_key(name)),
-                }
-                members.setdefault(_key(tables.group_members, member), _NO_CHECKSUM)
+
+        def removed(table: Table, **key: str | None) -> None:
+            for known in self.checksums.get(table.name, {}).values():
+                known.setdefault(_key(table, key), _NO_CHECKSUM)
+
+        for entry in entries:
+            change = _details(entry)
+            if entry.action == "group.changed":
+                group_id = group_ids.get(name_key(change["name"]))
+                for name in change.get("removed", ()):
+                    removed(tables.group_members, group_id=group_id, person_id=person_ids.get(name_key(name)))
+            elif entry.action == "client.policy":
+                client_id = client_ids.get(name_key(change["name"]))
+                removed(tables.client_policies, client_id=client_id, tool_id=entry.tool)
 
 
 def record_baseline(tx: Transaction, of: Iterable[Table], carried_from: set[str] | None = None) -> None:
