@@ -3,6 +3,7 @@
 import os
 import plistlib
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -270,3 +271,9 @@ async def test_windows_lists_start_up_programs_without_arguments(builtin):
         (r"C:\My Apps\sync.exe", "user", False),
         ("boot.exe", "machine", True),
     ]
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-query"), reason="needs dpkg")
+async def test_linux_names_a_library_as_advisories_do(builtin):
+    ran = await builtin("software.list", "linux", {"name": "libc6"}, programs={"snap": None, "flatpak": None})
+    assert columns(ran.output["software"], "name source").count(("libc6", "dpkg")) == 1

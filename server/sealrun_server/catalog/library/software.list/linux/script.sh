@@ -3,8 +3,9 @@ set -euo pipefail
 # Each source prints its name, then the package's name, version and publisher.
 packages=''
 if command -v dpkg-query >/dev/null; then
-    packages+=$(dpkg-query --show --showformat '${db:Status-Status}\t${binary:Package}\t${Version}\t${Maintainer}\n' |
-        sed -n 's/^installed/dpkg/p')$'\n'
+    # Names as advisories give them, without the architecture. A library for two of those is listed once.
+    packages+=$(dpkg-query --show --showformat '${db:Status-Status}\t${Package}\t${Version}\t${Maintainer}\n' |
+        sed -n -E 's/^(installed|triggers-[a-z]+)/dpkg/p' | uniq)$'\n'
 fi
 rpm=(rpm)
 # Beside dpkg, rpm would look for a database in the account's home, and create one. Only the system's counts.

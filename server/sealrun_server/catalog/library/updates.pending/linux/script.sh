@@ -16,7 +16,7 @@ if command -v apt-get >/dev/null && { [[ -s /var/lib/dpkg/status ]] || ! command
     as_of=$(date -u -d "@$newest" +%FT%TZ)
     # An upgrade reads "Inst NAME [OLD] (NEW ORIGINS [ARCH])"; a new dependency has no [OLD].
     updates=$("${apt[@]}" --simulate dist-upgrade |
-        awk '$1 == "Inst" && $3 ~ /^\[/ { print (/\(.*(-security|Debian-Security)/ ? "true" : "false"), $2, substr($4, 2) }')
+        awk '$1 == "Inst" && $3 ~ /^\[/ { sub(/:.*/, "", $2); print (/\(.*(-security|Debian-Security)/ ? "true" : "false"), $2, substr($4, 2) }')
 elif command -v dnf >/dev/null; then
     # Plugins can contact a subscription server, and a skipped repository would hide its updates.
     upgrades() {
