@@ -5,7 +5,7 @@ import pytest
 from sealrun_shared.errors import SealrunError
 from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, publish_http
-from tests.support.installation import unique
+from tests.support.installation import definition, unique
 from tests.support.simulated_device import enrolled_device, linked_device
 
 SWITCH = {"risk": "low", "parameters": [{"name": "n", "default": "on"}]}
@@ -131,3 +131,16 @@ def test_one_variants_default_is_not_taken_for_anothers(site):
     for run_id in run_ids:
         site.api.post("runs", run_id, "cancel")
     assert len(run_ids) == len(asked)
+
+
+@pytest.mark.parametrize("path", ["runs", "fleet-runs"])
+def test_a_request_is_no_resend_of_one_that_had_another_default(site, device, path):
+    fields = SWITCH | {"suffix": unique("switch")}
+    tool = site.publish(approval="auto", **fields)
+    where = {"device": device.name} if path == "runs" else {"devices": [device.name]}
+    on = site.api.post(path, tool=tool, arguments={"n": "on"}, **where)["run_id"]
+    fields["parameters"] = [{"name": "n", "default": "off"}]
+    site.api.post("tools", tool=tool, definition=definition("echo ok", **fields))
+    site.api.post("tools", tool, "publish")
+    off, again = (site.api.post(path, tool=tool, arguments={"n": "off"}, **where)["run_id"] for _ in range(2))
+    assert on != off == again

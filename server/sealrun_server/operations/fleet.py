@@ -82,7 +82,7 @@ async def start_fleet_run(
     if planned is None:
         return nothing_started(request.tool.lower(), unjudged)
     accepted = planned if isinstance(planned, Accepted) else await _create(caller, planned)
-    result = await answer_request(caller, accepted, request, page, wait_seconds)
+    result = await answer_request(caller, accepted, page, wait_seconds)
     if isinstance(result, FleetResult):
         result.unjudged = unjudged
     return result
@@ -141,7 +141,12 @@ def _create(tx: Transaction, principal: Principal, prepared: Prepared) -> Accept
     """Dispatch asks policy again. What it does not ask again is checked here, in the writer's turn."""
     plan = prepared.plan
     asks = plan.decision.policy is Policy.CONFIRM
-    if earlier := earlier_run(tx, principal, plan.request.request_id, plan.fingerprint, plan.risk, asks=asks):
+    defaulted = [
+        each for each in plan.targets[0].revision.parameters if plan.arguments.get(each.name) == each.default
+    ]
+    if earlier := earlier_run(
+        tx, principal, plan.request.request_id, plan.fingerprint, plan.risk, asks=asks, defaulted=defaulted
+    ):
         return earlier
     reached = [row["device_id"] for row in prepared.executions if row["deadline"]]
     if plan.decision.policy is Policy.AUTO and (why := Judge(tx, principal).containment(plan.risk, reached)):

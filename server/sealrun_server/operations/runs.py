@@ -120,22 +120,19 @@ class _Unfiltered:
 
 
 async def start_run(caller: Caller, request: RunRequest, page: Page, wait_seconds: float) -> AnyResult:
-    return await answer_request(caller, await _submit(caller, request), request, page, wait_seconds)
+    return await answer_request(caller, await _submit(caller, request), page, wait_seconds)
 
 
-async def answer_request(
-    caller: Caller, accepted: Accepted, request: RunOptions, page: Page, wait_seconds: float
-) -> AnyResult:
+async def answer_request(caller: Caller, accepted: Accepted, page: Page, wait_seconds: float) -> AnyResult:
     """A run that needs approval is answered at once."""
     waits = accepted.status in (Status.QUEUED, Status.RUNNING)
     result = await follow_run(caller, accepted.run_id, page, wait_seconds if waits else 0, unfinished=waits)
     if accepted.repeated:
         result.repeated = True
-        if not request.request_id:
-            result.message = (
-                "This is the run of your identical earlier request; nothing new was started. "
-                f"To run it again on purpose, send a new request_id. {result.message or ''}"
-            ).strip()
+        result.message = (
+            "This is the run of your identical earlier request; nothing new was started. "
+            f"To run it again on purpose, send a new request_id. {result.message or ''}"
+        ).strip()
     return result
 
 

@@ -79,13 +79,23 @@ def earlier_run(
     risk: Risk | None,
     *,
     asks: bool = False,
+    defaulted: Sequence[Parameter] = (),
 ) -> Accepted | None:
-    """`asks` says that a new run would wait for approval."""
+    """`asks` says that a new run would wait for approval. The fingerprint leaves out those in `defaulted`."""
     if request_id:
         run = _named_run(tx, principal, request_id, fingerprint)
     else:
         run = _resent_run(tx, fingerprint) if asks or risk is not Risk.READ_ONLY else None
+        run = None if run and _had_other_defaults(run, defaulted) else run
     return Accepted(run.id, Status(run.status), repeated=True) if run else None
+
+
+def _had_other_defaults(run: Record, defaulted: Sequence[Parameter]) -> bool:
+    """As when the tool has been published again since. The secret parts of a value are not stored."""
+    plain = [each for each in defaulted if isinstance(each.default, str | int | float) and not each.secret]
+    given = run.arguments or {}
+    same = {each.name for each in plain if given.get(each.name, each.default) == each.default}
+    return any(each.name not in same for each in plain)
 
 
 def _named_run(tx: Transaction, principal: Principal, request_id: str, fingerprint: str) -> Record | None:

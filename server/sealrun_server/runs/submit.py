@@ -37,7 +37,10 @@ def submit(judge: Judge, request: Request, pinned: Mapping[str, str] | None = No
         raise judge.denial(tool, decision, device)
     asks = decision.policy is Policy.CONFIRM
     # Before the offline check: a repeat must find its run even if the device has left since.
-    if earlier := earlier_run(tx, principal, request.request_id, fingerprint, revision.risk, asks=asks):
+    defaulted = [each for each in revision.parameters if each.name not in chosen]
+    if earlier := earlier_run(
+        tx, principal, request.request_id, fingerprint, revision.risk, asks=asks, defaulted=defaulted
+    ):
         return earlier
     target = Target(device, revision, tool.published_digest, tool.published)
     plan = Plan(tool.id, request, arguments, fingerprint, decision, [target], lineage=judge.lineage)

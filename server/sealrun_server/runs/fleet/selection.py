@@ -75,8 +75,11 @@ def plan_fleet(
     fingerprint, *others = (
         fingerprint_of(tx, judge.principal, each, choice, portable) for each in dict.fromkeys(spellings)
     )
+    defaulted = [
+        each for offer in variants.values() for each in offer.revision.parameters if each.name not in portable
+    ]
     for each in (fingerprint, *others):
-        if earlier := earlier_run(tx, judge.principal, request.request_id, each, risk):
+        if earlier := earlier_run(tx, judge.principal, request.request_id, each, risk, defaulted=defaulted):
             return earlier, []
 
     candidates, unjudged, left_out = _narrowed(_chosen(judge, selector, tool), source)
