@@ -28,6 +28,7 @@ _NEXT = ("~", "end", "^", "0", "a", "+~", "+0", "+a", "-0", "-a", ".a", ".0")
 _RANKS = {kind: chr(ord("A") + rank) for rank, kind in enumerate(_NEXT)}
 _DPKG_PART = re.compile(r"(\D*)(\d*)")
 _RPM_PART = re.compile(r"([~^])|(\d+)|([a-zA-Z]+)")
+_OLD_JAVA = re.compile(r"1\.[5-8]\.0_\d|[5-8]u\d")
 # What only one system's packages have in their versions.
 _MARKS = {
     "dpkg": re.compile(r"[+~]deb\d|ubuntu|dfsg|~bpo|\+nmu|\+(b|ds)\d*(-|$)"),
@@ -96,19 +97,24 @@ def compare(version: Version, bound: Version) -> int | None:
 
 
 def is_within(version: Version, bound: Version) -> bool:
-    """Whether the bound is only its first numbers, as 10.0.19045 is of 10.0.19045.4046."""
+    """Whether the bound is only its first numbers, as 10.0.19045 is of 10.0.19045.4046, or lacks only a flavour."""
+    is_same_epoch = None in (version.epoch, bound.epoch) or version.epoch == bound.epoch
+    if bound.revision:
+        flavoured = re.match(rf"{re.escape(bound.revision)}[.-][a-z]", version.revision)
+        return is_same_epoch and version.upstream == bound.upstream and bool(flavoured)
     own = re.match(r"\d+(\.\d+)+", version.upstream.rpartition("really")[2].lstrip("."))
     # With a colon, it is an address and its port.
-    if (
-        not own
-        or ":" in version.upstream
-        or bound.revision
-        or not re.fullmatch(r"\d+(\.\d+)*", bound.upstream)
-    ):
+    if not own or ":" in version.upstream or not re.fullmatch(r"\d+(\.\d+)*", bound.upstream):
         return False
     ours, theirs = ([*map(int, each.split("."))] for each in (own[0], bound.upstream))
-    is_same_epoch = None in (version.epoch, bound.epoch) or version.epoch == bound.epoch
     return is_same_epoch and (ours + [0] * len(theirs))[: len(theirs)] == theirs
+
+
+def are_java_spellings(*versions: Version) -> bool:
+    """Whether they may number Java differently: 1.8.0_391 is also 8u391 and 8.0.3910."""
+    texts = [each.upstream for each in versions]
+    ways = {(text[0] == "1", "u" in text) for text in texts if re.match(r"(1\.)?[5-8](\D|$)", text)}
+    return len(ways) > 1 and any(map(_OLD_JAVA.match, texts))
 
 
 def systems_of(versions: Iterable[Version]) -> list[str]:

@@ -69,6 +69,8 @@ async def test_devices_that_cannot_be_judged_are_named_in_every_door(site, fleet
     assert f"Not judged: {away.name}: it was offline" in shown and "failed; " in shown
     done = site.cli("run", tool, "--from-run", run_id, "--where", "output.patched && !output.patched")
     assert done.returncode == 0 and "nothing was started. 4 could not be judged" in done.stdout
+    [asked] = site.api.get("audit", run_id=run_id, action="run.requested")
+    assert asked["details"]["expired_at_once"] == [away.name]
     listed = site.cli("runs", "list", "--tool", tool).stdout
     assert "failed; " in listed and "5 succeeded" in listed and "1 expired" in listed
 
@@ -87,6 +89,22 @@ def test_a_program_beyond_a_lists_limit_is_not_taken_to_be_absent(total, name, p
 def test_devices_with_equal_output_are_told_apart_by_name(where):
     answers = [Answer(name, "linux", "succeeded", 0, None, False, "d", b"{}", b"") for name in "ab"]
     assert [each.passes for each in judge(Question("t", where), answers)[0]] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("where", "passes"),
+    [
+        ("!contains(output, 'is On')", False),
+        ("!contains(output, 'is On') || status == 'expired'", False),
+        ("exit_code == 1 && contains(output, 'root')", True),
+        ("status == 'failed' && contains(output, 'root')", True),
+        ("contains(stderr, 'denied')", True),
+    ],
+)
+def test_what_a_failed_check_printed_is_judged_only_on_purpose(where, passes):
+    answer = Answer("pc", "linux", "failed", 1, None, False, "d", b"Error: need root", b"denied")
+    [verdict], _ = judge(Question("t", where, fields="output"), [answer])
+    assert (verdict.passes, bool(verdict.doubt)) == (passes, not passes)
 
 
 async def test_large_results_stop_a_costly_filter_and_export_whole(site, fleet):  # noqa: F811

@@ -107,7 +107,7 @@ def test_publishing_warns_of_a_field_that_a_step_will_not_give(site):
 )
 def test_the_shapes_of_built_ins_models_and_loops_are_known(monkeypatch, library, expression, warned):
     monkeypatch.setattr(shapes, "outline", lambda _, digest: library[digest])
-    inner = [{"key": "say", "prompt": "{{" + expression + "}}"}]
+    inner = [{"key": "say", "prompt": "{{index}} {{" + expression + "}}"}]
     steps = [
         step("apps", "builtin.software.list"),
         {"key": "ask", "prompt": "Why?", "fields": ["cause"]},
@@ -116,6 +116,39 @@ def test_the_shapes_of_built_ins_models_and_loops_are_known(monkeypatch, library
     flow = with_pins(parse_definition(flow_definition(steps)), Pins(tools={each: each for each in library}))
     found = shapes.field_warnings(None, flow)
     assert [warned in each for each in found] == [True] if warned else found == []
+
+
+def test_publishing_warns_of_a_forgotten_item_and_forgotten_braces():
+    steps = [{"key": "each", "loop": "{{`[1, 2]`}}", "steps": [{"key": "say", "prompt": "Hello"}]}]
+    definition = flow_definition(steps, output={"all": "steps.each.output", "note": "steps.each was slow"})
+    item, braces = shapes.field_warnings(None, with_pins(parse_definition(definition), Pins(tools={})))
+    assert "the same for every item" in item and "'steps.each.output' as text" in braces
+
+
+@pytest.mark.parametrize(
+    ("answer", "when", "case"),
+    [
+        ("It is not urgent", "steps.m.output.urgent", Invalid),
+        ("No.", "!steps.m.output.urgent", Invalid),
+        ("Yes", "steps.m.output.urgent == 'yes'", Invalid),
+        ("Yes, it is", "steps.m.output.urgent == 'yes'", Invalid),
+        ("Yes, it is", "lower(steps.m.output.urgent) == 'yes'", Invalid),
+        ("Yes", "lower(steps.m.output.urgent) == 'yes'", 1),
+        ("Yes.", "steps.m.output.urgent", 1),
+        ("No, it is not", "steps.m.output.urgent == 'yes'", None),
+        ("The disk", "steps.m.output.urgent != ''", 1),
+        (False, "steps.m.output.urgent", None),
+    ],
+)
+async def test_a_models_sentence_takes_no_branch_by_chance(answer, when, case):
+    flow = parse_definition(flow_definition([{"key": "m", "prompt": "Urgent?", "fields": ["urgent"]}])).body
+    evaluator = Evaluator(Share(), Mock(seconds=0), sources_of(flow), names_fields=True)
+    chosen = evaluator.first_true([when], Scope({}, {"m": {"output": as_json({"urgent": answer})}}))
+    if case is Invalid:
+        with pytest.raises(Invalid, match="cannot be judged"):
+            await chosen
+    else:
+        assert await chosen == case
 
 
 @pytest.fixture(scope="module")

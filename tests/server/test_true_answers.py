@@ -3,8 +3,10 @@
 import pytest
 
 from sealrun_server.catalog.builtins import read_library
+from sealrun_server.operations.discovery import describe_revision
+from sealrun_server.runs.policy import Situation, decide
 from sealrun_shared.errors import SealrunError
-from sealrun_shared.tool import Guidance, Revision, encode_revision
+from sealrun_shared.tool import Guidance, Platform, Revision, encode_revision
 from tests.support.flows import publish_flow
 from tests.support.installation import Device, call, definition, refusal, unique
 from tests.support.releases import needs_history, unpack_release
@@ -40,7 +42,8 @@ def test_a_probe_answers_anew_unless_it_has_a_request_id(site, device, tmp_path)
         "open",
         "refused",
     ]
-    assert run(site, probe, device, request_id=request_id)["run_id"] == named["run_id"]
+    repeated = site.submit(probe, device, request_id=request_id)
+    assert repeated["run_id"] == named["run_id"] and "nothing new was started" in repeated["message"]
     assert on_fleet() != of_fleet
 
 
@@ -82,6 +85,12 @@ def test_the_built_in_probes_and_the_bytes_of_other_tools():
     probes = {each.general_id for each in library if each.guidance.probe}
     assert probes == {"builtin.network.reach", "builtin.network.dns.lookup", "server.builtin.web_fetch"}
     assert b"probe" not in encode_revision(Revision("x", Guidance(probe=False), library[0].body))
+
+
+def test_a_built_ins_description_names_the_words_in_its_output():
+    [revision] = [each for each in read_library([Platform.LINUX]) if each.id.endswith("security.encryption")]
+    described = describe_revision(revision, 1, decide(Situation(revision.risk)), [Platform.LINUX])
+    assert "unencrypted" in described.output_schema["properties"]["system_volume"]["enum"]
 
 
 async def test_describing_and_searching_foresee_containment(site, device):

@@ -4,13 +4,14 @@ import functools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from sealrun_server.expressions import Doubted, Fields, Unknown, no_answer
 from sealrun_shared.tool import Revision
 
+Schema = Mapping[str, Any]
 # Each list, with the field that counts it.
 _LISTS = {
     "disk.largest": {"folders": "total"},
@@ -73,13 +74,20 @@ def with_doubts_of_any(tools: Collection[str], value: Any) -> Any:
 class Outputs(Fields):
     """The root of an expression over what tools gave."""
 
+    # A clone keeps no trace of its origin, so the names beside a field must tell whose it is.
     def is_no_answer(self, owner: Collection[str], name: str) -> bool:
-        """A clone keeps no trace of its origin, so most of the names beside the null must tell."""
         return any(
-            3 * (shared := sum(each in owner for each in shape)) >= 2 * len(shape)
+            ("null" in field.get("type", ()) or None in field.get("enum", ()))
+            and 3 * (shared := sum(each in owner for each in shape)) >= 2 * len(shape)
             and shared >= min(len(shape), 3)
-            for shape in _shapes_with_nullable().get(name, ())
+            for field, shape in _builtin_fields().get(name, ())
         )
+
+    def choices_of(self, owner: Collection[str], name: str) -> Collection[str]:
+        for field, shape in _builtin_fields().get(name, ()):
+            if "enum" in field and all(each in owner for each in shape):
+                return list(filter(None, field["enum"]))
+        return ()
 
 
 def _with_open_nulls(value: Any) -> Any:
@@ -163,20 +171,21 @@ def _partial_values(
 
 
 @functools.cache
-def _shapes_with_nullable() -> dict[str, list[Collection[str]]]:
-    """For each field that a built-in may leave null, the fields of each object that it stands in."""
-    shapes = defaultdict(list)
-    for file in _LIBRARY.glob("*/output.schema.json"):
-        # The calculator's null is the group of the rows that have none, and so is known.
-        if file.parent.name != "calculator":
-            for name, shape in _nullable_in(json.loads(file.read_bytes())):
-                shapes[name].append(shape)
-    return shapes
+def output_schema(suffix: str) -> Schema:
+    """Of that built-in. Empty if it has none."""
+    file = _LIBRARY / suffix / "output.schema.json"
+    return json.loads(file.read_bytes()) if file.is_file() else {}
 
 
-def _nullable_in(schema: dict[str, Any]) -> Iterator[tuple[str, Collection[str]]]:
-    fields = schema.get("items", schema).get("properties", {})
-    for name, field in fields.items():
-        if "null" in field.get("type", ()) or None in field.get("enum", ()):
-            yield name, tuple(fields)
-        yield from _nullable_in(field)
+@functools.cache
+def _builtin_fields() -> dict[str, list[tuple[Schema, Collection[str]]]]:
+    """By name, each field's schema, with the fields of the object that it stands in."""
+    found = defaultdict(list)
+    # The calculator's null is the group of the rows that have none, and so is known.
+    pending = [output_schema(each.name) for each in _LIBRARY.iterdir() if each.name != "calculator"]
+    for schema in pending:
+        fields = schema.get("items", schema).get("properties", {})
+        pending += fields.values()
+        for name, field in fields.items():
+            found[name].append((field, fields.keys()))
+    return found

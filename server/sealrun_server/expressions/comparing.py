@@ -18,7 +18,7 @@ from sealrun_server.expressions.ordering import (
     rank_of,
 )
 from sealrun_server.expressions.values import Unknown
-from sealrun_server.versions import Version, compare, is_within, read_version
+from sealrun_server.versions import Version, are_java_spellings, compare, is_within, read_version
 
 OPERATORS = {name: getattr(operator, name) for name in ("lt", "gt", "eq", "ne")}
 OPERATORS |= {"lte": operator.le, "gte": operator.ge}
@@ -42,6 +42,17 @@ def kind_of(value: Any) -> str:
     return "null" if value is None else _KINDS.get(type(value), "an object")
 
 
+def nearly(label: str) -> Unknown:
+    return Unknown(
+        f"{label} matches only if capitals or punctuation are ignored. Write the text as it is reported, "
+        "or use lower(FIELD). To count that as no match, put the test in exact(…)"
+    )
+
+
+def _loosely(text: str) -> str:
+    return text.lower().removesuffix(".")
+
+
 class Comparison(NamedTuple):
     operator: str
     # What a message calls the value, and what its name says that it holds.
@@ -49,6 +60,8 @@ class Comparison(NamedTuple):
     hint: str | None
     # The bound is a person's, who may leave out its last parts, and not another reported value.
     is_asked: bool
+    # The author has said that text must match to the letter.
+    is_exact: bool = False
 
     def of(self, value: Any, bound: Any) -> bool | Unknown:
         kinds, is_equality = {kind_of(value), kind_of(bound)}, self.operator in ("eq", "ne")
@@ -57,7 +70,13 @@ class Comparison(NamedTuple):
                 bound = float(bound) if "." in bound else int(bound)
             return bool(OPERATORS[self.operator](value, bound))
         if kinds == {TEXT}:
-            return self._of_texts(value, bound, is_equality)
+            if not (is_equality and self.is_asked) or self.is_exact:
+                return self._of_texts(value, bound, is_equality)
+            # A script's line ends in a line break, which nobody means.
+            value, bound = value.strip(), bound.strip()
+            answer = self._of_texts(value, bound, is_equality)
+            is_near = abs(len(value) - len(bound)) < 2 and _loosely(value) == _loosely(bound)
+            return nearly(self.label) if is_near and answer == self._by(1) else answer
         if kinds == {TEXT, NUMBER}:
             return self._of_text_and_number(value, bound)
         if is_equality and (len(kinds) == 1 or "null" in kinds):
@@ -153,6 +172,10 @@ class Comparison(NamedTuple):
         return first if all(each == first for each in others) else self._no_order(ordering.TWO_BASES)
 
     def _of_versions(self, version: Version, bound: Version) -> bool | Unknown:
+        if are_java_spellings(version, bound):
+            return self._no_order(
+                "Java numbers one release in several ways. Write the bound as the device does"
+            )
         sign = compare(version, bound)
         if self.is_asked and sign in (1, None) and is_within(version, bound):
             return self._inside("Write >= with the first version that you want")

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jmespath import exceptions, functions, visitor
+from jmespath import exceptions, visitor
 
 from sealrun_server.expressions import parsing
-from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of
+from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of, nearly
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false, no_answer
@@ -30,7 +30,8 @@ _NOES = re.compile(
     r"|falsch|faux|falso|onwaar|falskt?|fałsz|ложь|nein|non|nee|nej|nei|nie|não|ne|nem|ei|нет|いいえ|否|아니요"
     r"|aus|deaktiviert|désactivé|inactif|desactivado|desativado|disattivato|uit|uitgeschakeld"
 )
-_FUNCTIONS = functions.Functions()
+_YESES = ("true", "yes")
+_FUNCTIONS = parsing.Functions()
 
 
 @dataclass
@@ -56,6 +57,11 @@ class Expression:
         self.paths = [node["path"] for node in parsing.nodes_of(self._tree) if node["type"] == "field"]
         # What the name of its field says that it gives.
         self.hint = _hint(self._tree)
+        # For each field, the texts that it is tested for being.
+        self.texts_sought: dict[Path, set[str]] = {}
+        for path, test, value in parsing.literals_compared(self._tree):
+            if test == "eq" and isinstance(value, str):
+                self.texts_sought.setdefault(path, set()).add(value)
 
     def check_choices(self, choices: Mapping[str, Collection[str]]) -> None:
         """Refuses a test of one of those root names against a value that it never has."""
@@ -97,7 +103,7 @@ class Expression:
 
     def _evaluate(self, how: Callable[["_Interpreter", Any, Any], Any], root: Fields) -> Evaluation:
         seen = Evaluation()
-        interpreter = _Interpreter(root, seen)
+        interpreter = _Interpreter(root, self.texts_sought, seen)
         try:
             seen.value = how(interpreter, self._tree, root)
         except exceptions.ArityError as error:
@@ -108,10 +114,10 @@ class Expression:
 
 
 class _Interpreter(visitor.TreeInterpreter):
-    def __init__(self, root: Fields, seen: Evaluation) -> None:
+    def __init__(self, root: Fields, texts_sought: Mapping[Path, set[str]], seen: Evaluation) -> None:
         super().__init__()
-        self._root, self._seen = root, seen
-        self._is_testing = False
+        self._root, self._texts_sought, self._seen = root, texts_sought, seen
+        self._is_testing = self._is_exact = False
 
     @contextmanager
     def _testing(self) -> Iterator[None]:
@@ -126,7 +132,7 @@ class _Interpreter(visitor.TreeInterpreter):
         """One side of && or || can settle it, whatever the other would have been."""
         if node["type"] not in ("and_expression", "or_expression"):
             with self._testing():
-                return _as_condition(node, self.visit(node, value))
+                return self._as_condition(node, self.visit(node, value))
         settles, (first, second) = node["type"] == "or_expression", node["children"]
         if (left := self.test(first, value)) is settles:
             return settles
@@ -134,9 +140,27 @@ class _Interpreter(visitor.TreeInterpreter):
         is_fallback = settles and second["type"] == "literal" and _is_absent(left)
         return left if isinstance(left, Unknown) and right is not settles and not is_fallback else right
 
+    def _as_condition(self, node: Any, value: Any) -> bool | Unknown:
+        if isinstance(value, str) and value:
+            word = value.strip().lower().rstrip(".!") if len(value) < 20 else value[:20]
+            if _NOES.fullmatch(word) or (self._is_a_models(node) and word not in _YESES):
+                return Unknown(
+                    f"{_name(node)} is text that may mean no. Compare it, as in == 'True', or != '' for any text"
+                )
+        if value == 0 and not isinstance(value, bool):
+            return Unknown(
+                f"{_name(node)} is a number that may mean no. Compare it, as in != 0, or != null for any"
+            )
+        return _truth(value)
+
+    def _is_a_models(self, node: Any) -> bool:
+        is_lowered = node["type"] == "function_expression" and node["value"] == "lower"
+        path = (node["children"][0] if is_lowered else node)["path"]
+        return len(path) > 2 and path[0] == "steps" and path[1] in self._root.model_steps
+
     def visit_and_expression(self, node: Any, value: Any) -> Any:
         left = self.visit(node["children"][0], value)
-        if (truth := _as_condition(node["children"][0], left)) is False:
+        if (truth := self._as_condition(node["children"][0], left)) is False:
             return left
         right = self.visit(node["children"][1], value)
         return right if truth is True or _truth(right) is False else truth
@@ -172,6 +196,8 @@ class _Interpreter(visitor.TreeInterpreter):
                         return Unknown(f"step '{path[1]}' gave no output", is_missing=True)
                     if self._root.is_no_answer(value, name):
                         return no_answer(name)
+                if self._is_testing and isinstance(value[name], str) and not self._is_exact:
+                    return self._chosen(path, value[name], self._root.choices_of(value, name))
                 return value[name]
         if isinstance(value, Unknown):
             return replace(value, known=None)
@@ -186,6 +212,18 @@ class _Interpreter(visitor.TreeInterpreter):
         self._seen.missed.setdefault(path, ())
         why = f"{_label(path[:-1])} is {kind_of(value)}, which has no field {name}"
         return Unknown(why, is_missing=not isinstance(value, list))
+
+    def _chosen(self, path: Path, text: str, choices: Collection[str]) -> str | Unknown:
+        if text not in choices:
+            return text
+        sought = self._texts_sought.get(path, set())
+        if not sought.issubset(choices):
+            return Unknown(
+                f"{written(path)} is tested for a value that it never has. It is one of: {', '.join(choices)}"
+            )
+        if text == "unknown" and text not in sought:
+            return Unknown(f"the device could not tell {written(path)} (test it with != 'unknown' first)")
+        return text
 
     def visit_index(self, node: Any, value: Any) -> Any:
         if not isinstance(items := _items(node["path"][:-1], value), Unknown):
@@ -286,13 +324,29 @@ class _Interpreter(visitor.TreeInterpreter):
         if first["path"][::2] == ("steps", "case") and "otherwise" in (left, right):
             return OPERATORS[comparison](left == "otherwise", right == "otherwise")
         is_asked = second["type"] == "literal" or second["path"][:1] == ("input",)
-        return Comparison(comparison, _name(first), _hint(first) or _hint(second), is_asked).of(left, right)
+        hint = _hint(first) or _hint(second)
+        answer = Comparison(comparison, _name(first), hint, is_asked, self._is_exact).of(left, right)
+        # "Yes, it is" is not 'yes', nor is it anything else.
+        if (
+            self._is_a_models(first)
+            and (comparison, answer) in (("eq", False), ("ne", True))
+            and isinstance(left, str)
+            and kind_of(right) == "text"
+            and right
+            and not self._is_exact
+            and re.search(rf"\b{re.escape(right)}\b", left, re.IGNORECASE)
+        ):
+            return Unknown(f"{_name(first)} has more words than the one sought. Ask the model for one word")
+        return answer
 
     def visit_function_expression(self, node: Any, value: Any) -> Any:
         if node["value"] in parsing.TESTS and not self._is_testing:
             with self._testing():
                 return self.visit_function_expression(node, value)
-        name, arguments = node["value"], [self.visit(child, value) for child in node["children"]]
+        name, was_exact = node["value"], self._is_exact
+        self._is_exact |= name == "exact"
+        arguments = [self.visit(child, value) for child in node["children"]]
+        self._is_exact = was_exact
         if name == "not_null" and arguments:
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
         # The library knows its types by their exact names.
@@ -319,7 +373,12 @@ class _Interpreter(visitor.TreeInterpreter):
         """The library's own would sort versions as text, and take Unknown for an item."""
         name, children = node["value"], node["children"]
         if name == "contains" and len(arguments) == 2 and isinstance(arguments[0], list):
-            return _contains(children, *arguments)
+            return _contains(children, *arguments, is_exact=self._is_exact)
+        if name in parsing.TESTS and list(map(type, arguments)) == [str, str] and not self._is_exact:
+            (text, part), test = arguments, _TEXT_TESTS[name]
+            if test(text, part) or test(text := text.strip(), part):
+                return True
+            return test(text.lower(), part.lower()) and nearly(_name(children[0]))
         lists = [each for each in arguments if isinstance(each, list)]
         references: list[Any] = [each for each in arguments if isinstance(each, visitor._Expression)]
         takes_reference = name in parsing.TAKE_REFERENCES
@@ -350,12 +409,13 @@ class _Interpreter(visitor.TreeInterpreter):
         return _items(node["path"], self.visit(node, value))
 
 
-def _contains(nodes: list[Any], items: list[Any], wanted: Any) -> bool | Unknown:
+def _contains(nodes: list[Any], items: list[Any], wanted: Any, *, is_exact: bool) -> bool | Unknown:
     """As == does, item by item."""
     # In contains(['1.2', '1.3'], version), the items are the bounds.
     are_bounds = nodes[1]["type"] != "literal" and nodes[0]["type"] in ("literal", "multi_select_list")
     label = _name(nodes[1]) if are_bounds else f"an item of {written(nodes[0]['path']) or 'the list'}"
-    equal = Comparison("eq", label, _hint(nodes[are_bounds]), are_bounds or nodes[1]["type"] == "literal")
+    is_asked = are_bounds or nodes[1]["type"] == "literal" or nodes[1]["path"][:1] == ("input",)
+    equal = Comparison("eq", label, _hint(nodes[are_bounds]), is_asked, is_exact)
     answers = [equal.of(wanted, each) if are_bounds else equal.of(each, wanted) for each in items]
     return True in answers or _first_unknown(answers) or False
 
@@ -368,7 +428,9 @@ def _items(path: Path, value: Any) -> Any:
         return Unknown(_why_not_json(written(path), value))
     if value is None or isinstance(value, list):
         return value
-    return Unknown(f"{_label(path)} is {kind_of(value)}, not a list")
+    # PowerShell writes a list of one as its item.
+    remedy = f". If it stands for a list of one, write to_array({_label(path)})" * isinstance(value, dict)
+    return Unknown(f"{_label(path)} is {kind_of(value)}, not a list{remedy}")
 
 
 def _over(base: Any, results: Callable[[Any], Iterable[Any]], *, keeps_null: bool = False) -> Any:
@@ -404,18 +466,6 @@ def _not_run(path: Path) -> Unknown | None:
     if path == ("item",) or (path[:1] == ("steps",) and path[2:] == ("output", parsing.EACH)):
         return Unknown(f"{written(path)} is null, as for an item that a loop skipped", is_missing=True)
     return None
-
-
-def _as_condition(node: Any, value: Any) -> bool | Unknown:
-    if isinstance(value, str) and value and len(value) < 20 and _NOES.fullmatch(value.strip().lower()):
-        return Unknown(
-            f"{_name(node)} is text that may mean no. Compare it, as in == 'True', or != '' for any text"
-        )
-    if value == 0 and not isinstance(value, bool):
-        return Unknown(
-            f"{_name(node)} is a number that may mean no. Compare it, as in != 0, or != null for any"
-        )
-    return _truth(value)
 
 
 def _truth(value: Any) -> bool | Unknown:
@@ -460,4 +510,5 @@ def _name(node: Any) -> str:
 
 
 def _label(path: Path) -> str:
-    return written(path) or "a value"
+    label = written(path)
+    return "the chosen item of a list" if label == parsing.EACH else label or "a value"

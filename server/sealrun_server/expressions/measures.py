@@ -29,6 +29,8 @@ _SECONDS = {
     }.items()
     for name in names.split()
 }
+# As .NET writes one of a day or more.
+_TIME_SPAN = re.compile(r"(\d+)\.(\d\d):(\d\d):(\d\d(?:\.\d+)?)", re.ASCII)
 _RATE = re.compile(r"([kKMGT]?)(?:bps|bit/s|b/s)")
 # Any other word may turn the order round, as in "12 AM".
 _UNITS = re.compile(
@@ -70,6 +72,9 @@ def read_measure(text: str) -> Measure | None:
         spans = _SPAN.findall(text)
         if all(unit in _SECONDS for _, unit in spans):
             return Measure(DURATION, (sum(Decimal(count) * _SECONDS[unit] for count, unit in spans),))
+    if span := _TIME_SPAN.fullmatch(text):
+        days, hours, minutes, seconds = map(Decimal, span.groups())
+        return Measure(DURATION, (((days * 24 + hours) * 60 + minutes) * 60 + seconds,))
     if amount := _AMOUNT.fullmatch(text):
         number, unit = Decimal(amount[1].replace(",", ".")), amount[2]
         if size := _SIZE.fullmatch(unit):

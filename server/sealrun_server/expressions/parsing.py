@@ -24,6 +24,7 @@ TESTS = ("contains", "starts_with", "ends_with")
 TAKE_REFERENCES = ("map", "sort_by", "min_by", "max_by")
 # Keeps a bare number as it was typed: as a version, 120.10 is not 120.1.
 TYPED = "typed number"
+_EXAMPLES = {"sort": "-output.free_gb", "fields": "output.{os: os_name, version: os_version}"}
 _CHAINS = ("subexpression", "index_expression", "pipe")
 _STEPS_DOWN = (*_CHAINS, "field", "index", "identity", "current", "literal")
 # Quoted text, which is left alone, or a bare literal after a comparison, as people and models write it.
@@ -43,6 +44,17 @@ class _Parser(parser.Parser):
     _CACHE: ClassVar[dict[str, Any]] = {}
 
 
+class Functions(functions.Functions):
+    @functions.signature({"types": ["string"]})
+    def _func_lower(self, text: str) -> str:
+        return text.lower()
+
+    @functions.signature({"types": []})
+    def _func_exact(self, test: Any) -> Any:
+        """It has its effect while its argument is evaluated."""
+        return test
+
+
 def parse(text: str, what: str) -> Any:
     """A tree of its own, in which `trace` can leave notes."""
     if len(text) > LONGEST:
@@ -53,10 +65,10 @@ def parse(text: str, what: str) -> Any:
         tree = json.loads(json.dumps(shared, ensure_ascii=False).encode())
         copies = _copies(tree, what)
     except (ValueError, RecursionError) as error:
-        raise Invalid(
-            f"`{what}` is not JMESPath ({str(error).partition(chr(10))[0][:200]}). "
-            "Write it like: output.free_gb < 10 && status == 'succeeded'"
-        ) from None
+        # The library's column counts in the text with its literals spelt out.
+        cause = re.sub(r"(Parse error )?at column \d+,? ?", "", str(error).partition("\n")[0])[:200]
+        example = _EXAMPLES.get(what, "output.free_gb < 10 && output.patched_on < '2026-12-31'")
+        raise Invalid(f"`{what}` is not JMESPath ({cause}). Write it like: {example}") from None
     if copies > _MOST_COPIES:
         raise Invalid(f"`{what}` would copy each result more than {_MOST_COPIES} times. Select fewer fields.")
     if text.count("[") + text.count("{") > _DEEPEST:
@@ -193,7 +205,7 @@ def _copies(node: Any, what: str, parent: str = "") -> int:
     below = [_copies(child, what, name) for child in node["children"]]
     if node["type"] == "function_expression":
         # `join` repeats its separator for each item, which is quadratic.
-        if node["value"] == "join" or node["value"] not in functions.Functions.FUNCTION_TABLE:
+        if node["value"] == "join" or node["value"] not in Functions.FUNCTION_TABLE:
             raise Invalid(
                 f"`{what}` cannot use the function {node['value']}(). Versions compare without one."
             )

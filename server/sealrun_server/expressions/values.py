@@ -53,6 +53,9 @@ class Doubted(dict[str, Any]):
 class Fields(Doubted):
     """The root of an expression, where a missing name is surely a mistake."""
 
+    # The steps whose output is a language model's own words.
+    model_steps: Collection[str] = ()
+
     def check(self, name: str) -> None:
         if name not in self:
             remedy = (
@@ -63,6 +66,10 @@ class Fields(Doubted):
     def is_no_answer(self, owner: Collection[str], name: str) -> bool:
         """Whether a null under that name, in an object with those fields, means that nobody could tell."""
         return False
+
+    def choices_of(self, owner: Collection[str], name: str) -> Collection[str]:
+        """Every text that such a field can hold, where that is known."""
+        return ()
 
 
 def no_answer(name: str) -> Unknown:

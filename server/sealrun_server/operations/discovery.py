@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.catalog.listings import builtin_suffix, output_schema
 from sealrun_server.catalog.published import ranked_names
 from sealrun_server.catalog.schema import input_schema, mcp_name
 from sealrun_server.devices import register
@@ -80,6 +81,7 @@ class ToolDescription(FoundTool):
     when_to_use: str
     when_to_avoid: str
     input_schema: dict[str, Any]
+    output_schema: dict[str, Any] | None = Field(description="Of a built-in's output, for filters and flows")
     examples: list[dict[str, Any]]
     role: Role | None
     timeout: int | None
@@ -205,7 +207,7 @@ def _describe(offer: Offer, platforms: list[Platform]) -> ToolDescription:
 def describe_revision(
     revision: Revision, number: int, decision: Decision, platforms: list[Platform]
 ) -> ToolDescription:
-    guidance = revision.guidance
+    guidance, suffix = revision.guidance, builtin_suffix(revision.id)
     return ToolDescription(
         **dict(_found(revision, decision.policy)),
         approval_rule=decision.rule,
@@ -218,6 +220,7 @@ def describe_revision(
         when_to_use=guidance.when_to_use,
         when_to_avoid=guidance.when_to_avoid,
         input_schema=input_schema(revision),
+        output_schema=dict(output_schema(suffix)) or None if suffix else None,
         examples=msgspec.to_builtins(guidance.examples),
         role=revision.role,
         timeout=None if isinstance(revision.body, Flow) else revision.body.timeout,

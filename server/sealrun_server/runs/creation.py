@@ -157,6 +157,10 @@ def _announce(
         if plan.is_fleet
         else {"device": first["device_name"], "revision": first["revision"], "refused": first["message"]}
     )
+    # These get no entry of their own.
+    for status in (Status.EXPIRED, Status.REFUSED) if plan.is_fleet else ():
+        if names := [row["device_name"] for row in rows if row["status"] == status]:
+            where[f"{status.value}_at_once"] = names
     log.record(
         tx,
         principal,

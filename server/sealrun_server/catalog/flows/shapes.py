@@ -4,26 +4,26 @@ A shape is a JSON Schema. An empty one stands for a shape that is not known.
 """
 
 import difflib
-import functools
-import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sealrun_server.catalog import templates
-from sealrun_server.catalog.builtins import LIBRARY
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.places import Place
 from sealrun_server.catalog.flows.steps import expressions_of, walk
 from sealrun_server.catalog.hint import stand_ins
-from sealrun_server.catalog.listings import builtin_suffix
+from sealrun_server.catalog.listings import builtin_suffix, output_schema
 from sealrun_server.expressions import EACH, Path, nearest_fields, written
 from sealrun_server.store.transaction import Transaction
+from sealrun_shared.text import quoted
 from sealrun_shared.tool import Flow, Revision, Step, StepKind, ids_named
 
 Shape = Mapping[str, Any]
 _MOST_WARNINGS = 20
 # A hint names only some fields, so only one that is nearly among them is suspect.
 _NEARLY = 0.85
+_BARE_PATH = re.compile(r"(steps\.\w+\.(output|case|failed)|input\.\w+$)\S*")
 
 
 def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
@@ -54,12 +54,32 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
         root = roots[place.loop]
         paths = (path for each in expressions_of(step) for path in each.paths)
         found += [f"Step '{step.key}' {fault}" for path in paths for fault in _faults(root, path)]
+        found += [f"Step '{step.key}' {fault}" for fault in _unbraced([step.device, step.arguments])]
         if step.kind is StepKind.LOOP:
+            if not _reads_its_item(step):
+                found.append(
+                    f"Step '{step.key}' does the same for every item. If the items are devices, "
+                    'give its steps device: "{{item}}".'
+                )
             listed = templates.expression(step.loop).path if templates.is_one_expression(step.loop) else ("",)
             roots[step.key] = {"properties": root["properties"] | {"item": _at(root, (*listed, EACH))}}
     paths = (path for each in templates.expressions_in(flow.output) for path in each.paths)
     found += [f"'output' {fault}" for path in paths for fault in _faults(roots[None], path)]
+    found += [f"'output' {fault}" for fault in _unbraced(flow.output)]
     return [f"Warning: {each}" for each in dict.fromkeys(found)][:_MOST_WARNINGS]
+
+
+def _reads_its_item(loop: Step) -> bool:
+    expressions = (each for step, _ in walk(loop.steps) for each in expressions_of(step))
+    return any(name in ("item", "index") for each in expressions for name, _ in each.references)
+
+
+def _unbraced(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and _BARE_PATH.fullmatch(value):
+        yield f"gives {quoted(value)} as text. For its value, put it between {{{{ and }}}}."
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _unbraced(each)
 
 
 def _faults(root: Shape, path: Path) -> Iterator[str]:
@@ -85,17 +105,11 @@ def _of_tool(variants: list[Revision]) -> Shape:
     if not variants:
         return {}
     if suffix := builtin_suffix(variants[0].id):
-        return _of_builtin(suffix)
+        return output_schema(suffix)
     if isinstance(body := variants[0].body, Flow) and isinstance(body.output, dict):
         return _object({name: {} for name in body.output})
     hinted = {path.partition(".")[0] for each in variants for path in stand_ins(each.guidance.output_hint)}
     return {"properties": {name: {} for name in hinted}, "hinted": hinted}
-
-
-@functools.cache
-def _of_builtin(suffix: str) -> Shape:
-    file = LIBRARY / suffix / "output.schema.json"
-    return json.loads(file.read_bytes()) if file.is_file() else {}
 
 
 def _object(fields: Mapping[str, Shape]) -> Shape:

@@ -28,6 +28,7 @@ _NO_ANSWER = {
     "running": "it has not finished",
     "expired": "it was offline or did not start in time",
 }
+_FAILED = Unknown("it failed, so its output may be no answer. To judge that too, test exit_code as well")
 
 
 class Question(NamedTuple):
@@ -97,6 +98,8 @@ def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) ->
     root.doubts = _doubts(answer, output)
     where, sort, fields = question.expressions()
     doubts = []
+    if answer.status == "failed" and not (where and _minds_failure(where)):
+        root.in_tests = {"output": _FAILED}
 
     def known(evaluation: Evaluation) -> Any:
         # What a script prints when it fails says nothing about the fields that it has.
@@ -122,6 +125,11 @@ def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) ->
         chosen = hashlib.sha256(encoded).digest(), *cut(shown, _KEPT_CHARACTERS)
     # Where there is no answer, the status says it all.
     return Verdict(True, doubts[0] if doubts and answer.digest else None, rank, chosen)
+
+
+def _minds_failure(where: Expression) -> bool:
+    """A check may well answer by failing, as Intune's detection scripts do."""
+    return ("exit_code",) in where.paths or "failed" in where.texts_sought.get(("status",), ())
 
 
 def _doubts(answer: Answer, output: Any) -> dict[str, str]:

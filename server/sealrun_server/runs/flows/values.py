@@ -25,13 +25,14 @@ from sealrun_server.offload.shares import Share
 from sealrun_server.runs.flows.budget import Budget
 from sealrun_server.store.database import Database
 from sealrun_shared.errors import Invalid
-from sealrun_shared.tool import Flow, ids_named
+from sealrun_shared.tool import Flow, StepKind, ids_named
 
 # Past this much text, even parsing the expressions would hold up the event loop.
 _PARSED_AT_ONCE = 5000
 _NULL = Raw(b"null")
 # For each step, the tools whose output it may give.
 Sources = Mapping[str, Sequence[str]]
+_MODEL = "a language model"
 
 
 async def listings_of(database: Database, flow: Flow) -> set[str]:
@@ -56,6 +57,7 @@ def sources_of(flow: Flow, listings: Collection[str] = frozenset()) -> Sources:
     for step, _ in walk(flow.steps):
         named = ids_named(step.tool) if step.tool else ()
         tools = named if step.tool and flows.isdisjoint(named) else reached
+        tools = [_MODEL] if step.kind is StepKind.MODEL else tools
         sources[step.key] = [LIKE_A_BUILTIN if tool in listings else tool for tool in tools]
     return sources
 
@@ -137,6 +139,7 @@ def _read_by(expressions: list[Expression], scope: Scope) -> tuple[dict[str, Raw
 
 def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Sources) -> bytes:
     root = Outputs(msgspec.json.decode(msgspec.json.encode(values)))
+    root.model_steps = [key for key in root["steps"] if _MODEL in tools.get(key, ())]
     for key, result in root["steps"].items():
         if result:
             result["output"] = with_doubts_of_any(tools.get(key, ()), result["output"])
