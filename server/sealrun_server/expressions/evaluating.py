@@ -13,12 +13,11 @@ from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, k
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false, no_answer
-from sealrun_shared.errors import Invalid, did_you_mean
-from sealrun_shared.text import quoted
+from sealrun_shared.errors import Invalid
 
 _OTHER_SHAPE = (exceptions.JMESPathTypeError, TypeError, ValueError, OverflowError)
 _ORDERERS = ("sort", "min", "max", "sort_by", "min_by", "max_by")
-_TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
+TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "eq": str.__eq__,
     "contains": str.__contains__,
     "starts_with": str.startswith,
@@ -43,77 +42,7 @@ class Evaluation:
     missed: dict[Path, Collection[str]] = field(default_factory=dict)
 
 
-class Expression:
-    def __init__(self, text: str, what: str) -> None:
-        self._what, self._tree = what, parsing.parse(text, what)
-        # Where its value comes from.
-        self.path = parsing.trace(self._tree, ())
-        self.is_light = parsing.is_light(self._tree)
-        # Each name that it reads from the root, with the field straight after that, if there is one.
-        self.references = list(parsing.references_in(self._tree))
-        self.length = len(text)
-        self.reads_unnamed = parsing.reads_unnamed(self._tree)
-        # Of every field that it reads.
-        self.paths = [node["path"] for node in parsing.nodes_of(self._tree) if node["type"] == "field"]
-        # What the name of its field says that it gives.
-        self.hint = _hint(self._tree)
-        # For each field, the texts that it is tested for being.
-        self.texts_sought: dict[Path, set[str]] = {}
-        for path, test, value in parsing.literals_compared(self._tree):
-            if test == "eq" and isinstance(value, str):
-                self.texts_sought.setdefault(path, set()).add(value)
-
-    def check_choices(self, choices: Mapping[str, Collection[str]]) -> None:
-        """Refuses a test of one of those root names against a value that it never has."""
-        for path, test, value in parsing.literals_compared(self._tree):
-            if len(path) != 1 or path[0] not in choices or value is None:
-                continue
-            if not (
-                isinstance(value, str) and any(_TEXT_TESTS[test](each, value) for each in choices[path[0]])
-            ):
-                raise Invalid(
-                    f"`{self._what}` tests {path[0]} for a value that it never has. "
-                    f"It is one of: {', '.join(choices[path[0]])}."
-                )
-
-    def check_devices(self, names: Collection[str]) -> None:
-        """Refuses a test for a device that is not among these, or for part of a name in the wrong case."""
-        for path, test, value in parsing.literals_compared(self._tree):
-            if path != ("device",) or not isinstance(value, str):
-                continue
-            if any(_TEXT_TESTS[test](each, value) for each in names):
-                continue
-            alike = next((each for each in names if _TEXT_TESTS[test](each.lower(), value.lower())), None)
-            if alike or test == "eq":
-                remedy = f" Write it as in {quoted(alike)}." if alike else did_you_mean(value, names)
-                raise Invalid(
-                    f"`{self._what}` tests for {quoted(value)}, which matches no device of this run."
-                    f"{remedy or ' Set `fields` to device to list them.'}"
-                )
-
-    def value(self, root: Fields) -> Evaluation:
-        seen = self._evaluate(_Interpreter.visit, root)
-        if isinstance(seen.value, Unknown) and seen.value.is_top and seen.value.known is not None:
-            seen.value = seen.value.known
-        return seen
-
-    def truth(self, root: Fields) -> Evaluation:
-        """Its value is True, False or Unknown."""
-        return self._evaluate(_Interpreter.test, root)
-
-    def _evaluate(self, how: Callable[["_Interpreter", Any, Any], Any], root: Fields) -> Evaluation:
-        seen = Evaluation()
-        interpreter = _Interpreter(root, self.texts_sought, seen)
-        try:
-            seen.value = how(interpreter, self._tree, root)
-        except exceptions.ArityError as error:
-            raise Invalid(f"`{self._what}`: {error}") from None
-        except RecursionError:
-            raise Invalid(f"`{self._what}` is nested too deeply. Simplify it.") from None
-        return seen
-
-
-class _Interpreter(visitor.TreeInterpreter):
+class Interpreter(visitor.TreeInterpreter):
     def __init__(self, root: Fields, texts_sought: Mapping[Path, set[str]], seen: Evaluation) -> None:
         super().__init__()
         self._root, self._texts_sought, self._seen = root, texts_sought, seen
@@ -324,7 +253,7 @@ class _Interpreter(visitor.TreeInterpreter):
         if first["path"][::2] == ("steps", "case") and "otherwise" in (left, right):
             return OPERATORS[comparison](left == "otherwise", right == "otherwise")
         is_asked = second["type"] == "literal" or second["path"][:1] == ("input",)
-        hint = _hint(first) or _hint(second)
+        hint = hint_in(first) or hint_in(second)
         answer = Comparison(comparison, _name(first), hint, is_asked, self._is_exact).of(left, right)
         # "Yes, it is" is not 'yes', nor is it anything else.
         if (
@@ -375,7 +304,7 @@ class _Interpreter(visitor.TreeInterpreter):
         if name == "contains" and len(arguments) == 2 and isinstance(arguments[0], list):
             return _contains(children, *arguments, is_exact=self._is_exact)
         if name in parsing.TESTS and list(map(type, arguments)) == [str, str] and not self._is_exact:
-            (text, part), test = arguments, _TEXT_TESTS[name]
+            (text, part), test = arguments, TEXT_TESTS[name]
             if test(text, part) or test(text := text.strip(), part):
                 return True
             return test(text.lower(), part.lower()) and nearly(_name(children[0]))
@@ -395,7 +324,7 @@ class _Interpreter(visitor.TreeInterpreter):
         kinds = set(map(type, keys))
         if not kinds <= {int, float, str}:
             return Unknown(f"{name}() needs numbers or text")
-        hint = _hint(references[0].expression if references else children[0])
+        hint = hint_in(references[0].expression if references else children[0])
         ranks = [rank for each in keys if (rank := rank_of(each, hint))]
         if name.startswith("sort"):
             places, why = sorted_places(orders_of(ranks))
@@ -415,7 +344,7 @@ def _contains(nodes: list[Any], items: list[Any], wanted: Any, *, is_exact: bool
     are_bounds = nodes[1]["type"] != "literal" and nodes[0]["type"] in ("literal", "multi_select_list")
     label = _name(nodes[1]) if are_bounds else f"an item of {written(nodes[0]['path']) or 'the list'}"
     is_asked = are_bounds or nodes[1]["type"] == "literal" or nodes[1]["path"][:1] == ("input",)
-    equal = Comparison("eq", label, _hint(nodes[are_bounds]), is_asked, is_exact)
+    equal = Comparison("eq", label, hint_in(nodes[are_bounds]), is_asked, is_exact)
     answers = [equal.of(wanted, each) if are_bounds else equal.of(each, wanted) for each in items]
     return True in answers or _first_unknown(answers) or False
 
@@ -490,7 +419,7 @@ def _first_unknown(values: Iterable[Any]) -> Unknown | None:
     return next((each for each in values if isinstance(each, Unknown)), None)
 
 
-def _hint(node: Any) -> str | None:
+def hint_in(node: Any) -> str | None:
     if "hint" not in node:
         node["hint"] = hint_of(parsing.subject_of(node))
     hint: str | None = node["hint"]

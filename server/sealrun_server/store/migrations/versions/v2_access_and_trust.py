@@ -1,4 +1,7 @@
-"""What made each credential, which revisions an admin accepted, what each device trusts, and holds."""
+"""What made each credential, which revisions an admin accepted, what each device trusts, and holds.
+
+Also what retention, the health check, the audit filters and unsent notifications need.
+"""
 
 import json
 

@@ -1,0 +1,83 @@
+"""An expression that has been parsed: what it reads, what is wrong with it, and its value."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from jmespath import exceptions
+
+from sealrun_server.expressions import parsing
+from sealrun_server.expressions.evaluating import TEXT_TESTS, Evaluation, Interpreter, hint_in
+from sealrun_server.expressions.parsing import Path
+from sealrun_server.expressions.values import Fields, Unknown
+from sealrun_shared.errors import Invalid, did_you_mean
+from sealrun_shared.text import quoted
+
+
+class Expression:
+    def __init__(self, text: str, what: str) -> None:
+        self._what, self._tree = what, parsing.parse(text, what)
+        # Where its value comes from.
+        self.path = parsing.trace(self._tree, ())
+        self.is_light = parsing.is_light(self._tree)
+        # Each name that it reads from the root, with the field straight after that, if there is one.
+        self.references = list(parsing.references_in(self._tree))
+        self.length = len(text)
+        self.reads_unnamed = parsing.reads_unnamed(self._tree)
+        # Of every field that it reads.
+        self.paths = [node["path"] for node in parsing.nodes_of(self._tree) if node["type"] == "field"]
+        # What the name of its field says that it gives.
+        self.hint = hint_in(self._tree)
+        # For each field, the texts that it is tested for being.
+        self.texts_sought: dict[Path, set[str]] = {}
+        for path, test, value in parsing.literals_compared(self._tree):
+            if test == "eq" and isinstance(value, str):
+                self.texts_sought.setdefault(path, set()).add(value)
+
+    def check_choices(self, choices: Mapping[str, Collection[str]]) -> None:
+        """Refuses a test of one of those root names against a value that it never has."""
+        for path, test, value in parsing.literals_compared(self._tree):
+            if len(path) != 1 or path[0] not in choices or value is None:
+                continue
+            if not (
+                isinstance(value, str) and any(TEXT_TESTS[test](each, value) for each in choices[path[0]])
+            ):
+                raise Invalid(
+                    f"`{self._what}` tests {path[0]} for a value that it never has. "
+                    f"It is one of: {', '.join(choices[path[0]])}."
+                )
+
+    def check_devices(self, names: Collection[str]) -> None:
+        """Refuses a test for a device that is not among these, or for part of a name in the wrong case."""
+        for path, test, value in parsing.literals_compared(self._tree):
+            if path != ("device",) or not isinstance(value, str):
+                continue
+            if any(TEXT_TESTS[test](each, value) for each in names):
+                continue
+            alike = next((each for each in names if TEXT_TESTS[test](each.lower(), value.lower())), None)
+            if alike or test == "eq":
+                remedy = f" Write it as in {quoted(alike)}." if alike else did_you_mean(value, names)
+                raise Invalid(
+                    f"`{self._what}` tests for {quoted(value)}, which matches no device of this run."
+                    f"{remedy or ' Set `fields` to device to list them.'}"
+                )
+
+    def value(self, root: Fields) -> Evaluation:
+        seen = self._evaluate(Interpreter.visit, root)
+        if isinstance(seen.value, Unknown) and seen.value.is_top and seen.value.known is not None:
+            seen.value = seen.value.known
+        return seen
+
+    def truth(self, root: Fields) -> Evaluation:
+        """Its value is True, False or Unknown."""
+        return self._evaluate(Interpreter.test, root)
+
+    def _evaluate(self, how: Callable[[Interpreter, Any, Any], Any], root: Fields) -> Evaluation:
+        seen = Evaluation()
+        interpreter = Interpreter(root, self.texts_sought, seen)
+        try:
+            seen.value = how(interpreter, self._tree, root)
+        except exceptions.ArityError as error:
+            raise Invalid(f"`{self._what}`: {error}") from None
+        except RecursionError:
+            raise Invalid(f"`{self._what}` is nested too deeply. Simplify it.") from None
+        return seen
