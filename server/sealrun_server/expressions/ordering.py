@@ -30,9 +30,11 @@ _VERSION_SHAPE = re.compile(
     ({_STAGE})? (\ ?\([\w. -]+\))?""",
     re.VERBOSE | re.ASCII,
 )
-# These have a version's shape, but so do 31.12.26 and 1.234.567.
+# These have a version's shape, but so do 31.12.26 and 1.234.567. An IP address sorts as a version does.
 _LOOK_ALIKE = re.compile(
-    r"\d\d?\.(0?[1-9]|[12]\d|3[01])\.(19|20)?\d\d([^\d.].*)?|\d{1,3}(\.\d{3}){2,}", re.ASCII
+    r"\d\d?\.(0?[1-9]|[12]\d|3[01])\.(19|20)?\d\d([^\d.].*)?"
+    r"|(?!\d+(\.(1\d\d|2[0-4]\d|25[0-5])){3}$)\d{1,3}(\.\d{3}){2,}",
+    re.ASCII,
 )
 # Whatever its field is called: a commit, or a date with its whole year.
 _NO_VERSION = re.compile(r"(?=.*[a-f].*\d)[\da-f]{7,40}|[0-3]\d\.[0-3]\d\.20\d\d", re.ASCII)
