@@ -130,6 +130,7 @@ PARTIAL = {"partial": True, "measured_gb": 5, "total": 1, "folders": [{"size_gb"
 UPDATES = {"total": 1, "updates": [{"name": "a", "version": "1", "security": False, "needs_restart": None}]}
 FIREWALL = {"state": "unknown", "firewalls": []}
 PLAIN = {"system_volume": "unencrypted", "total": 0, "volumes": []}
+PRINTERS = {"total": 1, "printers": [{"name": "a", "default": True, "state": "paused", "waiting_jobs": 0}]}
 UPTIME = {
     "booted_at": "2027-01-01T00:00:00Z",
     "uptime_hours": 1,
@@ -170,6 +171,12 @@ UPTIME = {
         ("security.encryption", PLAIN, "system_volume == 'off'", Unknown),
         ("security.encryption", PLAIN, "system_volume != 'on'", Unknown),
         ("security.encryption", PLAIN, "system_volume == 'unencrypted'", True),
+        ("security.encryption", PLAIN, "lower(system_volume) == 'off'", Unknown),
+        ("security.encryption", PLAIN, "contains(system_volume, 'crypt')", True),
+        ("security.firewall", FIREWALL, "lower(state) == 'unknown'", True),
+        ("printer.list", PRINTERS, "contains(printers[*].state, 'stopped')", Unknown),
+        ("printer.list", PRINTERS, "contains(printers[*].state, 'paused')", True),
+        ("printer.list", PRINTERS, "contains(printers[*].state, 'error')", False),
         ("updates.pending", UPDATES, "updates[?needs_restart]", Unknown),
         ("updates.pending", UPDATES, "updates[?needs_restart != null && needs_restart]", []),
     ],

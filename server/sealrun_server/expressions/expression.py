@@ -7,7 +7,6 @@ from jmespath import exceptions
 
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.evaluating import TEXT_TESTS, Evaluation, Interpreter, hint_in
-from sealrun_server.expressions.parsing import Path
 from sealrun_server.expressions.values import Fields, Unknown
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted
@@ -27,16 +26,12 @@ class Expression:
         self.paths = [node["path"] for node in parsing.nodes_of(self._tree) if node["type"] == "field"]
         # What the name of its field says that it gives.
         self.hint = hint_in(self._tree)
-        # For each field, the texts that it is tested for being.
-        self.texts_sought: dict[Path, set[str]] = {}
-        for path, test, value in parsing.literals_compared(self._tree):
-            if test == "eq" and isinstance(value, str):
-                self.texts_sought.setdefault(path, set()).add(value)
+        self.texts_sought = parsing.texts_sought(self._tree)
 
     def check_choices(self, choices: Mapping[str, Collection[str]]) -> None:
         """Refuses a test of one of those root names against a value that it never has."""
-        for path, test, value in parsing.literals_compared(self._tree):
-            if len(path) != 1 or path[0] not in choices or value is None:
+        for node, test, value in parsing.literals_compared(self._tree):
+            if len(path := node["path"]) != 1 or path[0] not in choices or value is None:
                 continue
             if not (
                 isinstance(value, str) and any(TEXT_TESTS[test](each, value) for each in choices[path[0]])
@@ -48,8 +43,8 @@ class Expression:
 
     def check_devices(self, names: Collection[str]) -> None:
         """Refuses a test for a device that is not among these, or for part of a name in the wrong case."""
-        for path, test, value in parsing.literals_compared(self._tree):
-            if path != ("device",) or not isinstance(value, str):
+        for node, test, value in parsing.literals_compared(self._tree):
+            if node["path"] != ("device",) or not isinstance(value, str):
                 continue
             if any(TEXT_TESTS[test](each, value) for each in names):
                 continue

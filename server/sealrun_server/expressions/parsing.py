@@ -148,8 +148,21 @@ def subject_of(node: Any) -> str:
     )
 
 
-def literals_compared(tree: Any) -> Iterator[tuple[Path, str, Any]]:
-    """Each path with a literal that it is tested against, and the test: a function's name, or eq."""
+def texts_sought(tree: Any) -> dict[Path, set[str]]:
+    """For each field, the texts that it is tested for being."""
+    sought: dict[Path, set[str]] = {}
+    for node, test, value in literals_compared(tree):
+        if test == "contains" and node["type"].endswith("projection"):
+            node, test = node["children"][1], "eq"
+        if node["type"] == "function_expression" and node["value"] == "lower" and node["children"]:
+            node = node["children"][0]
+        if test == "eq" and isinstance(value, str):
+            sought.setdefault(node["path"], set()).add(value)
+    return sought
+
+
+def literals_compared(tree: Any) -> Iterator[tuple[Any, str, Any]]:
+    """Each node with a literal that it is tested against, and the test: a function's name, or eq."""
     for node in nodes_of(tree):
         is_test = node["type"] == "function_expression" and node["value"] in TESTS
         if not (is_test or node["type"] == "comparator") or len(node["children"]) != 2:
@@ -161,9 +174,9 @@ def literals_compared(tree: Any) -> Iterator[tuple[Path, str, Any]]:
                     # As in contains(['failed', 'expired'], status).
                     if isinstance(value, list) or other["type"] != "literal":
                         for each in value if isinstance(value, list) else [value]:
-                            yield one.get("path", ()), "eq", each
+                            yield one, "eq", each
                 else:
-                    yield one.get("path", ()), node["value"] if is_test else "eq", value
+                    yield one, node["value"] if is_test else "eq", value
 
 
 def written(path: Path) -> str:
