@@ -94,9 +94,10 @@ def _with_open_nulls(value: Any) -> Any:
     """A flow's null stands for a step that was skipped, or for a built-in's null under another name."""
     if isinstance(value, list):
         return list(map(_with_open_nulls, value))
-    if not (isinstance(value, dict) and None in value.values()):
+    if not isinstance(value, dict):
         return value
     whole = value if isinstance(value, Doubted) else Doubted(value)
+    whole.update({name: _with_open_nulls(each) for name, each in value.items()})
     nulls = {name: no_answer(name) for name, each in value.items() if each is None}
     whole.in_tests = {**whole.in_tests, **nulls}
     return whole
