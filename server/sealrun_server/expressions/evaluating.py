@@ -197,8 +197,8 @@ class Interpreter(visitor.TreeInterpreter):
             if (truth := self.test(condition, each)) is not False:
                 yield self.visit(shown, each) if truth is True else truth
 
-        found = _over(self._list(base, value), passing)
-        return replace(found, is_top=False) if isinstance(found, Unknown) else found
+        items = self._list(base, value)
+        return _over(replace(items, is_top=False) if isinstance(items, Unknown) else items, passing)
 
     def visit_multi_select_list(self, node: Any, value: Any) -> Any:
         if value is None or (isinstance(value, Unknown) and not value.known):
@@ -276,6 +276,8 @@ class Interpreter(visitor.TreeInterpreter):
         self._is_exact |= name == "exact"
         arguments = [self.visit(child, value) for child in node["children"]]
         self._is_exact = was_exact
+        if name == "exact" and len(arguments) == 1:
+            return arguments[0]
         if name == "not_null" and arguments:
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
         # The library knows its types by their exact names.
