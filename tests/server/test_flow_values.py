@@ -125,6 +125,15 @@ def test_publishing_warns_of_a_forgotten_item_and_forgotten_braces():
     assert "the same for every item" in item and "'steps.each.output' as text" in braces
 
 
+def test_only_a_real_input_is_taken_for_forgotten_braces():
+    output = {"file": "input.csv", "folder": "input.path"}
+    definition = flow_definition(
+        [{"key": "say", "prompt": "Hi"}], output=output, parameters=[{"name": "path"}]
+    )
+    [warning] = shapes.field_warnings(None, with_pins(parse_definition(definition), Pins(tools={})))
+    assert "'input.path' as text" in warning
+
+
 @pytest.mark.parametrize(
     ("answer", "when", "case"),
     [

@@ -23,7 +23,7 @@ Shape = Mapping[str, Any]
 _MOST_WARNINGS = 20
 # A hint names only some fields, so only one that is nearly among them is suspect.
 _NEARLY = 0.85
-_BARE_PATH = re.compile(r"(steps\.\w+\.(output|case|failed)|input\.\w+$)\S*")
+_BARE_PATH = re.compile(r"steps\.\w+\.(output|case|failed)\S*")
 
 
 def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
@@ -54,7 +54,9 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
         root = roots[place.loop]
         paths = (path for each in expressions_of(step) for path in each.paths)
         found += [f"Step '{step.key}' {fault}" for path in paths for fault in _faults(root, path)]
-        found += [f"Step '{step.key}' {fault}" for fault in _unbraced([step.device, step.arguments])]
+        found += [
+            f"Step '{step.key}' {fault}" for fault in _unbraced([step.device, step.arguments], revision)
+        ]
         if step.kind is StepKind.LOOP:
             if not _reads_its_item(step):
                 found.append(
@@ -65,7 +67,7 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
             roots[step.key] = {"properties": root["properties"] | {"item": _at(root, (*listed, EACH))}}
     paths = (path for each in templates.expressions_in(flow.output) for path in each.paths)
     found += [f"'output' {fault}" for path in paths for fault in _faults(roots[None], path)]
-    found += [f"'output' {fault}" for fault in _unbraced(flow.output)]
+    found += [f"'output' {fault}" for fault in _unbraced(flow.output, revision)]
     return [f"Warning: {each}" for each in dict.fromkeys(found)][:_MOST_WARNINGS]
 
 
@@ -74,12 +76,13 @@ def _reads_its_item(loop: Step) -> bool:
     return any(name in ("item", "index") for each in expressions for name, _ in each.references)
 
 
-def _unbraced(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and _BARE_PATH.fullmatch(value):
+def _unbraced(value: Any, revision: Revision) -> Iterator[str]:
+    inputs = (f"input.{each.name}" for each in revision.parameters)
+    if isinstance(value, str) and (_BARE_PATH.fullmatch(value) or value in inputs):
         yield f"gives {quoted(value)} as text. For its value, put it between {{{{ and }}}}."
     elif isinstance(value, dict | list | tuple):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _unbraced(each)
+            yield from _unbraced(each, revision)
 
 
 def _faults(root: Shape, path: Path) -> Iterator[str]:
