@@ -134,11 +134,12 @@ def test_one_variants_default_is_not_taken_for_anothers(site):
 
 
 @pytest.mark.parametrize("path", ["runs", "fleet-runs"])
-def test_a_request_is_no_resend_of_one_that_had_another_default(site, device, path):
+@pytest.mark.parametrize("given", [{"n": "on"}, {}])
+def test_a_request_is_no_resend_of_one_that_had_another_default(site, device, path, given):
     fields = SWITCH | {"suffix": unique("switch")}
     tool = site.publish(approval="auto", **fields)
     where = {"device": device.name} if path == "runs" else {"devices": [device.name]}
-    on = site.api.post(path, tool=tool, arguments={"n": "on"}, **where)["run_id"]
+    on = site.api.post(path, tool=tool, arguments=given, **where)["run_id"]
     fields["parameters"] = [{"name": "n", "default": "off"}]
     site.api.post("tools", tool=tool, definition=definition("echo ok", **fields))
     site.api.post("tools", tool, "publish")

@@ -86,16 +86,26 @@ def earlier_run(
         run = _named_run(tx, principal, request_id, fingerprint)
     else:
         run = _resent_run(tx, fingerprint) if asks or risk is not Risk.READ_ONLY else None
-        run = None if run and _had_other_defaults(run, defaulted) else run
+        run = None if run and _had_other_defaults(tx, run, defaulted) else run
     return Accepted(run.id, Status(run.status), repeated=True) if run else None
 
 
-def _had_other_defaults(run: Record, defaulted: Sequence[Parameter]) -> bool:
+def _had_other_defaults(tx: Transaction, run: Record, defaulted: Sequence[Parameter]) -> bool:
     """As when the tool has been published again since. The secret parts of a value are not stored."""
-    plain = [each for each in defaulted if isinstance(each.default, str | int | float) and not each.secret]
+    plain = {
+        each.name for each in defaulted if isinstance(each.default, str | int | float) and not each.secret
+    }
+    if not plain:
+        return False
     given = run.arguments or {}
-    same = {each.name for each in plain if given.get(each.name, each.default) == each.default}
-    return any(each.name not in same for each in plain)
+    had = [
+        (each.name, given.get(each.name, each.default))
+        for row in tx.all(select(executions.c.digest).where(executions.c.run_id == run.id).distinct())
+        for each in outline(tx, row.digest).parameters
+    ]
+    # Each of a fleet's variants may have a default of its own.
+    same = {each.name for each in defaulted if (each.name, each.default) in had}
+    return any(name in plain and name not in same for name, _ in had)
 
 
 def _named_run(tx: Transaction, principal: Principal, request_id: str, fingerprint: str) -> Record | None:
