@@ -1,5 +1,6 @@
 """Judging every result of a run by a caller's expressions, within that caller's share of the helper processes."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ async def judged(database: Database, principal: Principal, run_id: str, question
     async with share.request():
         results, batches, may_cut = await database.read(read)
         for expression in filter(None, question.expressions()):
-            expression.check_devices([row.device for row in results.rows])
+            await asyncio.to_thread(expression.check_devices, [row.device for row in results.rows])
         question = question._replace(tool=LIKE_A_BUILTIN) if may_cut else question
         for rows in batches:
             answers = await database.read(partial(query.answers_of, rows=rows))
