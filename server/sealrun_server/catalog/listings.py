@@ -112,10 +112,14 @@ def _with_cuts(value: Any, lists: dict[str, str], suffixes: set[str]) -> Any:
             return list(map(doubted, part))
         if not isinstance(part, dict):
             return part
-        whole = Doubted({name: doubted(each) for name, each in part.items()})
-        whole.doubts, whole.tops = dict(_cut_lists(part, lists, suffixes)), _TOPS
-        whole.in_tests = dict(_partial_values(part, lists, suffixes))
-        return whole if whole.doubts or whole.in_tests else dict(whole)
+        inner = {name: doubted(each) for name, each in part.items() if type(each) in (list, dict)}
+        doubts = dict(_cut_lists(part, lists, suffixes)) if inner else {}
+        in_tests = dict(_partial_values(part, lists, suffixes))
+        if not (doubts or in_tests):
+            return part | inner if inner else part
+        whole = Doubted(part | inner)
+        whole.doubts, whole.tops, whole.in_tests = doubts, _TOPS, in_tests
+        return whole
 
     return doubted(value)
 

@@ -1,8 +1,7 @@
 """Evaluating an expression. Where JMESPath would quietly give null, and so false, this gives Unknown."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,20 +47,18 @@ class Interpreter(visitor.TreeInterpreter):
         self._root, self._texts_sought, self._seen = root, texts_sought, seen
         self._is_testing = self._is_exact = False
 
-    @contextmanager
-    def _testing(self) -> Iterator[None]:
+    def _tested(self, node: Any, value: Any) -> Any:
         """Here a null that stands for no answer is Unknown. Elsewhere it is handed on as it is."""
         before, self._is_testing = self._is_testing, True
         try:
-            yield
+            return self.visit(node, value)
         finally:
             self._is_testing = before
 
     def test(self, node: Any, value: Any) -> bool | Unknown:
         """One side of && or || can settle it, whatever the other would have been."""
         if node["type"] not in ("and_expression", "or_expression"):
-            with self._testing():
-                return self._as_condition(node, self.visit(node, value))
+            return self._as_condition(node, self._tested(node, value))
         settles, (first, second) = node["type"] == "or_expression", node["children"]
         if (left := self.test(first, value)) is settles:
             return settles
@@ -230,8 +227,7 @@ class Interpreter(visitor.TreeInterpreter):
         if first["type"] == "literal" and second["type"] != "literal":
             first, second = second, first
             comparison = comparison.translate(str.maketrans("lg", "gl"))
-        with self._testing():
-            left, right = self.visit(first, value), self.visit(second, value)
+        left, right = self._tested(first, value), self._tested(second, value)
         if second["type"] == "literal" and isinstance(right, dict) and parsing.TYPED in right:
             right = Typed(right[parsing.TYPED])
         if right is None and second["type"] == "literal" and _is_absent(left):
@@ -270,8 +266,7 @@ class Interpreter(visitor.TreeInterpreter):
 
     def visit_function_expression(self, node: Any, value: Any) -> Any:
         if node["value"] in parsing.TESTS and not self._is_testing:
-            with self._testing():
-                return self.visit_function_expression(node, value)
+            return self._tested(node, value)
         name, was_exact = node["value"], self._is_exact
         self._is_exact |= name == "exact"
         arguments = [self.visit(child, value) for child in node["children"]]
