@@ -163,3 +163,16 @@ async def test_a_models_sentence_takes_no_branch_by_chance(answer, when, case):
 @pytest.fixture(scope="module")
 def library():
     return {revision.id: revision for revision in read_library([Platform.LINUX])}
+
+
+def test_an_items_null_is_open_only_if_its_list_came_from_a_sub_flow(site, device):
+    tickets = site.publish("""echo '[{"notes": [{"owner": null}]}]'""")
+    inner = publish_flow(site, [step("a", tickets)])
+    branch = {"key": "b", "branch": [{"when": "!item.owner", "steps": [step("note", inner)]}]}
+    notes = {"key": "notes", "loop": "{{item.notes}}", "steps": [branch]}
+    each = {"key": "each", "loop": "{{steps.list.output}}", "steps": [notes]}
+    plain, open_ = (
+        run(site, publish_flow(site, [step("list", tool), each]), device) for tool in (tickets, inner)
+    )
+    assert plain["output"] == [[[{"notes": [{"owner": None}]}]]]
+    assert open_["status"] == "failed" and "'owner' is null" in open_["message"]

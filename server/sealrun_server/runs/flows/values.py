@@ -74,6 +74,18 @@ class Scope:
     names: dict[str, Raw]
     # What each step gave. Its `output` is Raw.
     steps: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The steps from whose output `item` may come. None stands for any.
+    item_from: frozenset[str | None] = frozenset([None])
+
+    def of_loop(self, loop: Any) -> Self:
+        expressions = list(templates.expressions_in(loop))
+        references = [pair for each in expressions for pair in each.references]
+        keys = {key for root, key in references if root == "steps"}
+        if any(each.reads_unnamed for each in expressions):
+            keys.add(None)
+        if any(root == "item" for root, _ in references):
+            keys |= self.item_from
+        return replace(self, item_from=frozenset(keys))
 
     def of_item(self, index: int, item: Any) -> Self:
         names = self.names | {"item": as_json(item), "index": as_json(index)}
@@ -107,7 +119,7 @@ class Evaluator:
     ) -> Any:
         names, steps = _read_by(expressions, scope)
         size = sum(map(len, names.values())) + sum(len(each["output"]) for each in steps.values() if each)
-        whole = partial(_over, work, names | {"steps": steps}, self.tools)
+        whole = partial(_over, work, names | {"steps": steps}, self.tools, scope.item_from)
         if templates.is_light(expressions, size):
             return msgspec.json.decode(whole())
         self.budget.check_seconds()
@@ -137,12 +149,15 @@ def _read_by(expressions: list[Expression], scope: Scope) -> tuple[dict[str, Raw
     return names, steps
 
 
-def _over(work: Callable[[Fields], Any], values: dict[str, Any], tools: Sources) -> bytes:
+def _over(
+    work: Callable[[Fields], Any], values: dict[str, Any], tools: Sources, item_from: Collection[str | None]
+) -> bytes:
     root = Outputs(msgspec.json.decode(msgspec.json.encode(values)))
     root.model_steps = [key for key in root["steps"] if _MODEL in tools.get(key, ())]
     for key, result in root["steps"].items():
         if result:
             result["output"] = with_doubts_of_any(tools.get(key, ()), result["output"])
     if "item" in root:
-        root["item"] = with_doubts_of_any(set().union(*tools.values()), root["item"])
+        sources = (each for key, each in tools.items() if key in item_from or None in item_from)
+        root["item"] = with_doubts_of_any(set().union(*sources), root["item"])
     return msgspec.json.encode(work(root))

@@ -189,7 +189,7 @@ class Walk:
             )
         outputs: list[Any] = [None] * len(items)
         failures: list[_StepFailed] = []
-        remaining = iter(enumerate(items))
+        remaining, inside = iter(enumerate(items)), root.of_loop(step.loop)
 
         async def take_turns() -> None:
             for index, item in remaining:
@@ -197,7 +197,7 @@ class Walk:
                 has_begun = f"{path}[{index}].{step.steps[0].key}" in self._records
                 if failures and step.on_failure is OnFailure.STOP and not has_begun:
                     continue
-                own = root.of_item(index, item)
+                own = inside.of_item(index, item)
                 try:
                     outputs[index] = await self._block(step.steps, own, f"{path}[{index}].")
                 except _StepFailed as failure:
