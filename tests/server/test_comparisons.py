@@ -65,6 +65,12 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("Falsch", "x && `true`", "may mean no"),
         ("Nein", "!x", "may mean no"),
         ("No.", "!x", "may mean no"),
+        ("True", "x == true", "== 'True'"),
+        (["192.0.2.2/24", "fe80::1%en0"], "contains(x, '192.0.2.2') && contains(x, 'FE80:0::1')", True),
+        ("192.0.2.21/24", "x == '192.0.2.2' || x == '192.0.2.21/25'", False),
+        ("02:fc:00:00:00:01", "x == '02-FC-00-00-00-01' && x != '02-FC-00-00-00-02'", True),
+        ("12:00:00", "x < '7.00:00:00' && x > '11h'", True),
+        ("a", "x == 'a' && 'yes' || 'no' | @ == 'yes'", True),
         ("Off\n", "x == 'Off' && ends_with(x, 'ff') && !exact(x == 'Off')", True),
         ("Off", "x == 'off'", "capitals"),
         ("On", "x != 'on'", "capitals"),
@@ -167,6 +173,10 @@ UPTIME = {
             "[restart_pending, restart_pending == null]",
             [None, True],
         ),
+        ("process.top", TOP, "contains(to_string(@), 'zsh')", Unknown),
+        ("process.top", TOP, "contains(to_string(@), '191')", True),
+        ("printer.list", PRINTERS, "printers[?default].state | [0] == 'off'", Unknown),
+        ("printer.list", PRINTERS, "printers[?default].state | [0] == 'paused'", True),
         ("security.firewall", FIREWALL, "state == 'off'", Unknown),
         ("security.firewall", FIREWALL, "state != 'on'", Unknown),
         ("security.firewall", FIREWALL, "contains(['off', 'unknown'], state)", True),
@@ -208,6 +218,29 @@ def test_what_a_built_in_leaves_open_is_not_judged(suffix, output, text, expecte
 def test_a_built_ins_null_stays_open_in_a_clone_and_through_a_flow(tool, output, text, expected):
     found = Expression(f"output | {text}", "fields").value(Outputs(output=with_doubts(tool, output))).value
     assert isinstance(found, Unknown) if expected is Unknown else found == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "count"),
+    [("", 0), ("\n", 0), (None, 0), ("Spooler", 1), ({"a": 1, "b": 2}, 1), (["a", "b"], 2)],
+)
+def test_a_powershell_list_is_counted_rightly_or_not_at_all(output, count):
+    def value(text):
+        return Expression(text, "where").value(Fields(output=output)).value
+
+    assert value("length(to_array(output))") == count
+    if count == 1:
+        assert isinstance(value("length(output) > 1"), Unknown)
+        assert (value("length(output) > 0"), value("exact(length(output))")) == (True, len(output))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x == 'a' || 'b'", "x == ('a' || 'b')", "'x < 10'", "x[?n == 'a' || 'b']", "x && !(x == 'a' || `2`)"],
+)
+def test_half_a_comparison_is_an_error(text):
+    with pytest.raises(Invalid, match="always true"):
+        Expression(text, "where").truth(Fields(x="a"))
 
 
 def test_a_condition_takes_no_branch_on_what_a_step_did_not_say():

@@ -107,6 +107,12 @@ def test_what_a_failed_check_printed_is_judged_only_on_purpose(where, passes):
     assert (verdict.passes, bool(verdict.doubt)) == (passes, not passes)
 
 
+def test_chosen_fields_do_not_hide_an_error():
+    answer = Answer("pc", "linux", "succeeded", 0, None, False, "d", b'{"n": 0}', b"Cannot find path")
+    [verdict], _ = judge(Question("t", fields="output.n"), [answer])
+    assert "stderr" in verdict.doubt
+
+
 async def test_large_results_stop_a_costly_filter_and_export_whole(site, fleet):  # noqa: F811
     await fleet.add(3)
     outputs = [[0] * (400_000 - index) for index in range(3)]

@@ -134,6 +134,17 @@ def test_only_a_real_input_is_taken_for_forgotten_braces():
     assert "'input.path' as text" in warning
 
 
+def test_publishing_warns_of_a_step_left_on_the_calls_device_and_of_single_braces(monkeypatch, library):
+    monkeypatch.setattr(shapes, "outline", lambda _, digest: library[digest])
+    inner = [step("check", "builtin.disk.usage"), step("fix", "builtin.temp.clean") | {"device": "{{item}}"}]
+    definition = flow_definition(
+        [{"key": "each", "loop": '{{`["a"]`}}', "steps": inner}], output="Failed: {steps.each.failed}"
+    )
+    flow = with_pins(parse_definition(definition), Pins(tools={each: each for each in library}))
+    device, braces = shapes.field_warnings(None, flow)
+    assert "'check' has no `device`" in device and "double the braces" in braces
+
+
 @pytest.mark.parametrize(
     ("answer", "when", "case"),
     [
@@ -144,6 +155,7 @@ def test_only_a_real_input_is_taken_for_forgotten_braces():
         ("Yes, it is", "lower(steps.m.output.urgent) == 'yes'", Invalid),
         ("Yes", "lower(steps.m.output.urgent) == 'yes'", 1),
         ("Yes.", "steps.m.output.urgent", 1),
+        ("Yes.", "lower(steps.m.output.urgent) == 'yes'", 1),
         ("No, it is not", "steps.m.output.urgent == 'yes'", None),
         ("The disk", "steps.m.output.urgent != ''", 1),
         (False, "steps.m.output.urgent", None),

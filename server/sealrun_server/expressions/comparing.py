@@ -5,7 +5,15 @@ import re
 from typing import Any, NamedTuple
 
 from sealrun_server.expressions import ordering
-from sealrun_server.expressions.measures import AMOUNTS, DATE, LOCAL, UNZONED, WITH_UNIT, ZONED
+from sealrun_server.expressions.measures import (
+    AMOUNTS,
+    DATE,
+    LOCAL,
+    UNZONED,
+    WITH_UNIT,
+    ZONED,
+    is_same_address,
+)
 from sealrun_server.expressions.ordering import (
     DECIMAL,
     NAME,
@@ -74,6 +82,8 @@ class Comparison(NamedTuple):
                 return self._of_texts(value, bound, is_equality)
             # A script's line ends in a line break, which nobody means.
             value, bound = value.strip(), bound.strip()
+            if is_same_address(value, bound):
+                return self._by(0)
             answer = self._of_texts(value, bound, is_equality)
             is_near = abs(len(value) - len(bound)) < 2 and _loosely(value) == _loosely(bound)
             return nearly(self.label) if is_near and answer == self._by(1) else answer
@@ -85,7 +95,11 @@ class Comparison(NamedTuple):
         if "a list" in kinds and len(kinds) > 1:
             remedy = ". Use contains(LIST, VALUE), or a filter such as LIST[?name == 'x']"
         elif kinds == {TEXT, "true or false"}:
-            remedy = ". Write true and false without quotes, and text in single quotes"
+            remedy = (
+                ". Compare it with the text as it is reported, as in == 'True'"
+                if isinstance(value, str)
+                else ". Write true and false without quotes"
+            )
         return self._unlike(kind_of(value), kind_of(bound), remedy)
 
     def _of_text_and_number(self, value: Any, bound: Any) -> bool | Unknown:

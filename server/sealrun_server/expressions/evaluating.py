@@ -122,7 +122,8 @@ class Interpreter(visitor.TreeInterpreter):
                         return Unknown(f"step '{path[1]}' gave no output", is_missing=True)
                     if self._root.is_no_answer(value, name):
                         return no_answer(name)
-                if self._is_testing and isinstance(value[name], str) and not self._is_exact:
+                is_tested = self._is_testing or path in self._texts_sought
+                if is_tested and isinstance(value[name], str) and not self._is_exact:
                     return self._chosen(path, value[name], self._root.choices_of(value, name))
                 return value[name]
         if isinstance(value, Unknown):
@@ -250,6 +251,8 @@ class Interpreter(visitor.TreeInterpreter):
             return OPERATORS[comparison](left == "otherwise", right == "otherwise")
         is_asked = second["type"] == "literal" or second["path"][:1] == ("input",)
         hint = hint_in(first) or hint_in(second)
+        if self._is_a_models(first) and isinstance(left, str) and left != right:
+            left = left.strip().removesuffix(".")
         answer = Comparison(comparison, _name(first), hint, is_asked, self._is_exact).of(left, right)
         # "Yes, it is" is not 'yes', nor is it anything else.
         if (
@@ -277,7 +280,7 @@ class Interpreter(visitor.TreeInterpreter):
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
         # The library knows its types by their exact names.
         known = [dict(each) if isinstance(each, Doubted) else _certain(each) for each in arguments]
-        doubt = _first_unknown(arguments)
+        doubt = _first_unknown(arguments) or self._doubt_of_whole(node, arguments)
         if not doubt and name in parsing.TESTS and len(known) == 2 and known[0] is None:
             return False
         try:
@@ -293,7 +296,27 @@ class Interpreter(visitor.TreeInterpreter):
         if name == "contains" and result is True and not isinstance(arguments[1], Unknown):
             return True
         is_length = name == "length" and isinstance(known[0], list)
-        return replace(doubt, known=None, at_least=result if is_length else None)
+        least = doubt.at_least if name == "length" else None
+        if name == "to_string" and isinstance(arguments[0], Doubted):
+            return replace(doubt, known=result)
+        return replace(doubt, known=None, at_least=result if is_length else least)
+
+    def _doubt_of_whole(self, node: Any, arguments: list[Any]) -> Unknown | None:
+        if len(arguments) != 1:
+            return None
+        [whole], [child] = arguments, node["children"]
+        if node["value"] in ("to_string", "values") and self._is_testing and isinstance(whole, Doubted):
+            return next(map(Unknown, whole.doubts.values()), None)
+        # PowerShell writes a list of one as its item.
+        is_reported = child["path"][:1] in (("output",), ("steps",), ("item",))
+        is_single = isinstance(whole, str | dict) and whole
+        if node["value"] == "length" and is_reported and is_single and not self._is_exact:
+            return Unknown(
+                f"{_name(child)} is {kind_of(whole)}, which may stand for a list of one. To count items, write "
+                "length(to_array(…)). To count letters or fields, write exact(length(…))",
+                at_least=1,
+            )
+        return None
 
     def _call(self, node: Any, arguments: list[Any]) -> Any:
         """The library's own would sort versions as text, and take Unknown for an item."""

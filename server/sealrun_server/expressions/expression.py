@@ -27,6 +27,22 @@ class Expression:
         # What the name of its field says that it gives.
         self.hint = hint_in(self._tree)
         self.texts_sought = parsing.texts_sought(self._tree)
+        self._constants = {
+            is_one: [
+                node["value"]
+                for node in parsing.conditions_in(self._tree, is_one=is_one)
+                if node["type"] == "literal" and node["value"] and node["value"] is not True
+            ]
+            for is_one in (False, True)
+        }
+
+    def check_conditions(self, *, is_one: bool) -> None:
+        """Refuses a value that stands where a test belongs, as the 'b' in x == 'a' || 'b'."""
+        for value in self._constants[is_one]:
+            raise Invalid(
+                f"`{self._what}` takes {quoted(str(value))} by itself as a test, which is always true. "
+                "Write each comparison in full and outside quotes, as in x == 'a' || x == 'b'."
+            )
 
     def check_choices(self, choices: Mapping[str, Collection[str]]) -> None:
         """Refuses a test of one of those root names against a value that it never has."""
@@ -57,6 +73,7 @@ class Expression:
                 )
 
     def value(self, root: Fields) -> Evaluation:
+        self.check_conditions(is_one=False)
         seen = self._evaluate(Interpreter.visit, root)
         if isinstance(seen.value, Unknown) and seen.value.is_top and seen.value.known is not None:
             seen.value = seen.value.known
@@ -64,6 +81,7 @@ class Expression:
 
     def truth(self, root: Fields) -> Evaluation:
         """Its value is True, False or Unknown."""
+        self.check_conditions(is_one=True)
         return self._evaluate(Interpreter.test, root)
 
     def _evaluate(self, how: Callable[[Interpreter, Any, Any], Any], root: Fields) -> Evaluation:

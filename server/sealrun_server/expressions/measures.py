@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 SIZE, PERCENTAGE, DURATION, RATE = "a size", "a percentage", "a duration", "a data rate"
+WITH_SECONDS = "a time with seconds"
 WITH_UNIT = "a number with a unit"
 # With how one is written.
 AMOUNTS = {SIZE: "10 GB", PERCENTAGE: "90%", DURATION: "12h", RATE: "100 Mbps", WITH_UNIT: "-70 dBm"}
@@ -38,6 +39,10 @@ _UNITS = re.compile(
     r"|(month|year|core|cycle|file|item|page|error|update|user|bit)s?"
 )
 _CLOCK = re.compile(r"\d+(:\d\d){1,2}", re.ASCII)
+_MAC = re.compile(
+    r"[\da-f]{2}([:-][\da-f]{2}){5}|[\da-f]{12}|[\da-f]{4}(\.[\da-f]{4}){2}", re.ASCII | re.IGNORECASE
+)
+_IP = re.compile(r"\d+(\.\d+){3}|[\da-f]*(:[\da-f]*){2,}", re.ASCII | re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _LOCAL = re.compile(
@@ -65,6 +70,18 @@ def _read_moment(text: str) -> Measure:
     return Measure(UNZONED, (moment,)) if len(text) > 10 else Measure(DATE, (text,))
 
 
+def is_same_address(value: str, bound: str) -> bool:
+    """A MAC address however it is divided, or an IP address of which the bound leaves out the prefix or zone."""
+    if not 2 < len(bound) < 50 or len(value) > 100:
+        return False
+    if _MAC.fullmatch(value) and _MAC.fullmatch(bound):
+        return len({re.sub("[:.-]", "", each.lower()) for each in (value, bound)}) == 1
+    if _IP.fullmatch(bound) and (own := _IP.match(value)) and value[own.end() :][:1] in "/%":
+        with suppress(ValueError):
+            return ipaddress.ip_address(own[0]) == ipaddress.ip_address(bound)
+    return False
+
+
 def read_measure(text: str) -> Measure | None:
     if _ISO.fullmatch(text):
         return _read_moment(text)
@@ -85,7 +102,7 @@ def read_measure(text: str) -> Measure | None:
         if unit == "%" or _UNITS.fullmatch(unit):
             return Measure(PERCENTAGE if unit == "%" else WITH_UNIT, ((unit, number),))
     if _CLOCK.fullmatch(text):
-        kind = "a time" if text.count(":") == 1 else "a time with seconds"
+        kind = "a time" if text.count(":") == 1 else WITH_SECONDS
         return Measure(kind, (tuple(map(int, text.split(":"))),))
     if text.count(":") > 1 or (text.count(".") == 3 and "/" in text):
         with suppress(ValueError):

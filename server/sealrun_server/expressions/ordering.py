@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sealrun_server.expressions.measures import LOCAL, SIZE, WITH_UNIT, read_measure
+from sealrun_server.expressions.measures import DURATION, LOCAL, SIZE, WITH_SECONDS, WITH_UNIT, read_measure
 from sealrun_server.versions import Version, compare, package_key, read_version, systems_of
 
 NUMBER, VERSION, TEXT, NAME = "a number", "a version", "text", "a name"
@@ -153,6 +153,9 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
             return Rank(MACOS, (rank.version.key,))
         if rank.kind == UNREAD and rank.version and VERSION in others:
             return _as_version(rank.version)
+        if rank.kind == WITH_SECONDS and DURATION in others:
+            hours, minutes, seconds = rank.keys[0]
+            return Rank(DURATION, ((hours * 60 + minutes) * 60 + seconds,))
         if rank.kind not in (NUMBER, DECIMAL):
             return rank
         if VERSION in others and NUMBER not in others and rank.version:

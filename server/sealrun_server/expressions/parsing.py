@@ -50,6 +50,13 @@ class Functions(functions.Functions):
         return text.lower()
 
     @functions.signature({"types": []})
+    def _func_to_array(self, value: Any) -> list[Any]:
+        """PowerShell writes a list of none as null, or as nothing at all."""
+        if value is None or (isinstance(value, str) and not value.strip()):
+            return []
+        return value if isinstance(value, list) else [value]
+
+    @functions.signature({"types": []})
     def _func_exact(self, test: Any) -> Any:
         """It has its effect while its argument is evaluated."""
         return test
@@ -151,7 +158,16 @@ def subject_of(node: Any) -> str:
 def texts_sought(tree: Any) -> dict[Path, set[str]]:
     """For each field, the texts that it is tested for being."""
     sought: dict[Path, set[str]] = {}
+    # In LIST[?…].state | [0] == 'off', the item is a state.
+    picked: dict[int, Any] = {}
+    for pipe in (each for each in nodes_of(tree) if each["type"] == "pipe"):
+        listed, rest = pipe["children"]
+        listed = listed["children"][1] if listed["type"] == "pipe" else listed
+        if listed["type"].endswith("projection"):
+            items = (each for each in (pipe, *nodes_of(rest)) if each.get("path") == ("", EACH))
+            picked |= dict.fromkeys(map(id, items), listed["children"][1])
     for node, test, value in literals_compared(tree):
+        node = picked.get(id(node), node)
         if test == "contains" and node["type"].endswith("projection"):
             node, test = node["children"][1], "eq"
         if node["type"] == "function_expression" and node["value"] == "lower" and node["children"]:
@@ -177,6 +193,20 @@ def literals_compared(tree: Any) -> Iterator[tuple[Any, str, Any]]:
                             yield one, "eq", each
                 else:
                     yield one, node["value"] if is_test else "eq", value
+
+
+def conditions_in(tree: Any, *, is_one: bool) -> Iterator[Any]:
+    """The nodes of which only the truth counts. `is_one` says that the whole is a condition."""
+    pending = [tree] if is_one else []
+    for node in nodes_of(tree):
+        if node["type"] in ("filter_projection", "not_expression"):
+            pending.append(node["children"][-1])
+        elif node["type"] == "or_expression":
+            # Not what is inside it: a && 'x' || 'y' chooses a value.
+            yield node["children"][0]
+    for node in pending:
+        yield node
+        pending += node["children"] if node["type"] in ("and_expression", "or_expression") else ()
 
 
 def written(path: Path) -> str:

@@ -174,9 +174,14 @@ def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
     if overlapping and (
         has_flow or not places.isdisjoint(_places_changed(tx, [each.id for each in overlapping]))
     ):
+        why = (
+            "its outcome is unknown, and you have asked for another change since"
+            if run.status == Status.UNKNOWN
+            else "another change of yours overlapped that one, and may undo it"
+        )
         raise Conflict(
-            f"Nothing new was started. This is the same request as {run.id}, but another change of yours "
-            f"overlapped that one, and may undo it. If you only sent it again, get the result of {run.id}. "
+            f"Nothing new was started. This is the same request as {run.id}, but {why}. "
+            f"If you only sent it again, get the result of {run.id}. "
             "To make this change once more, wait until your other changes have ended or cancel them, "
             "then send it with a new request_id."
         )

@@ -5,7 +5,7 @@ A shape is a JSON Schema. An empty one stands for a shape that is not known.
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sealrun_server.catalog import templates
@@ -23,6 +23,7 @@ Shape = Mapping[str, Any]
 _MOST_WARNINGS = 20
 # A hint names only some fields, so only one that is nearly among them is suspect.
 _NEARLY = 0.85
+_HALF_BRACED = re.compile(r"\{ ?(item|(steps|input|item)\.[\w.]{1,200}) ?\}")
 _BARE_PATH = re.compile(r"steps\.\w+\.(output|case|failed)\S*")
 
 
@@ -32,10 +33,13 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
         return []
     pins = flow.pins.tools
 
+    def variants_of(step: Step) -> list[Revision]:
+        return [outline(tx, pins[each]) for each in ids_named(step.tool) if each in pins]
+
     def output_of(step: Step) -> Shape:
         match step.kind:
             case StepKind.TOOL:
-                return _of_tool([outline(tx, pins[each]) for each in ids_named(step.tool) if each in pins])
+                return _of_tool(variants_of(step))
             case StepKind.MODEL:
                 return _object({name: {} for name in step.fields}) if step.fields else {"type": "string"}
             case StepKind.LOOP if step.steps:
@@ -55,7 +59,8 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
         paths = (path for each in expressions_of(step) for path in each.paths)
         found += [f"Step '{step.key}' {fault}" for path in paths for fault in _faults(root, path)]
         found += [
-            f"Step '{step.key}' {fault}" for fault in _unbraced([step.device, step.arguments], revision)
+            f"Step '{step.key}' {fault}"
+            for fault in _unbraced([step.device, step.arguments, step.prompt], revision)
         ]
         if step.kind is StepKind.LOOP:
             if not _reads_its_item(step):
@@ -63,6 +68,7 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
                     f"Step '{step.key}' does the same for every item. If the items are devices, "
                     'give its steps device: "{{item}}".'
                 )
+            found += _left_on_the_calls_device(step, lambda each: any(v.platforms for v in variants_of(each)))
             listed = templates.expression(step.loop).path if templates.is_one_expression(step.loop) else ("",)
             roots[step.key] = {"properties": root["properties"] | {"item": _at(root, (*listed, EACH))}}
     paths = (path for each in templates.expressions_in(flow.output) for path in each.paths)
@@ -76,10 +82,20 @@ def _reads_its_item(loop: Step) -> bool:
     return any(name in ("item", "index") for each in expressions for name, _ in each.references)
 
 
+def _left_on_the_calls_device(loop: Step, needs_device: Callable[[Step], bool]) -> Iterator[str]:
+    steps = [step for step, _ in walk(loop.steps) if step.kind is StepKind.TOOL]
+    if any("item" in step.device for step in steps):
+        for step in steps:
+            if not step.device and needs_device(step):
+                yield f"Step '{step.key}' has no `device`, so it runs on the call's device and not on the loop's item."
+
+
 def _unbraced(value: Any, revision: Revision) -> Iterator[str]:
     inputs = (f"input.{each.name}" for each in revision.parameters)
     if isinstance(value, str) and (_BARE_PATH.fullmatch(value) or value in inputs):
         yield f"gives {quoted(value)} as text. For its value, put it between {{{{ and }}}}."
+    elif isinstance(value, str) and (half := _HALF_BRACED.search(templates.without_expressions(value))):
+        yield f"gives {quoted(half[0])} as text. For its value, double the braces."
     elif isinstance(value, dict | list | tuple):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _unbraced(each, revision)

@@ -115,7 +115,7 @@ def _case(given: Any, faults: list[str], problems: list[str], depth: int) -> Cas
     values = read_fields(given, fields_of(Case), "", faults)
     try:
         if "when" in values:
-            templates.expression(values["when"])
+            templates.expression(values["when"]).check_conditions(is_one=True)
     except Invalid as error:
         faults.append(error.message)
     return build(Case, values, steps=_read_all(values.get("steps", ()), problems, depth + 1))

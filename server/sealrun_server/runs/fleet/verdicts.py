@@ -123,6 +123,10 @@ def _verdict(question: Question, answer: Answer, output: Any, survey: Survey) ->
         is_long = len(encoded) > 4 * _KEPT_CHARACTERS and not isinstance(value, str)
         shown = text_of(encoded[: 4 * _KEPT_CHARACTERS + 4]) if is_long else value
         chosen = hashlib.sha256(encoded).digest(), *cut(shown, _KEPT_CHARACTERS)
+        # An error that did not fail the script would pass unseen, and its device be grouped with sound ones.
+        is_hidden = answer.stderr and answer.status == "succeeded"
+        if is_hidden and ("output",) in fields.paths and ("stderr",) not in fields.paths:
+            doubts.append("the script also wrote to stderr. Set `fields` to stderr to read that")
     # Where there is no answer, the status says it all.
     return Verdict(True, doubts[0] if doubts and answer.digest else None, rank, chosen)
 
