@@ -36,7 +36,7 @@ def test_the_tutorial_works_from_start_to_restore(tmp_path):
     assert done.returncode == 0, done.stderr
     for shown in (
         "linux.builtin.disk.usage on lab-01: succeeded",
-        "builtin.disk.usage: 2 succeeded",
+        "builtin.disk.usage: succeeded; 2 succeeded",
         "Hello, Ada",
         "claude mcp add",
         "Approved linux.builtin.network.reach on lab-01",

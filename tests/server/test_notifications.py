@@ -25,6 +25,7 @@ from tests.support.installation import running_installation
 from tests.support.processes import wait_until
 from tests.support.simulated_device import enrolled_device
 
+pytestmark = pytest.mark.usefixtures("forked")
 MARKUP = [
     "<!channel>",
     "<@U1>",
@@ -185,7 +186,7 @@ def test_failing_and_hanging_services_hold_nothing_up(own_site, listen):
     own_site.api.post("approvals", run_id, "approve")
     assert own_site.finished(run_id)["status"] == "succeeded"
     own_site.server.stop()
-    assert own_site.server.popen.returncode == 0
+    assert own_site.server.popen.poll() == 0
     assert "a notification failed" in own_site.server.log.read_text()
     assert "s3cret" not in own_site.server.log.read_text()
 

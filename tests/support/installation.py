@@ -20,6 +20,7 @@ from sealrun_server.home.folder import Folder
 from sealrun_server.operations.installation.setup import initialise
 from sealrun_server.store.engine import connect
 from sealrun_shared.errors import SealrunError
+from tests.support import forking
 from tests.support.processes import Process, free_port, wait_until
 
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
@@ -238,6 +239,8 @@ def running_installation(root, offline_keys=None, **settings):
 
 
 def run_command(module, arguments, environment):
+    if forking.can_fork(module, environment):
+        return forking.run(arguments, environment, timeout=120)
     command = [sys.executable, "-m", module, *map(str, arguments)]
     return subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=120

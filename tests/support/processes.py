@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+from tests.support import forking
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -32,6 +34,10 @@ class Process:
         self.popen = None
 
     def start(self):
+        if forking.can_fork(self._command[2], self._environment):
+            self.log.touch()
+            self.popen = forking.Forked(self._command[3:], self._environment, self.log, self.log)
+            return
         with self.log.open("ab") as log:
             self.popen = subprocess.Popen(
                 self._command, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
