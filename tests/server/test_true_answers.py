@@ -18,6 +18,17 @@ def run(site, tool, device, **options):
     return site.finished(site.submit(tool, device, **options)["run_id"])
 
 
+def test_the_command_line_says_when_it_shows_only_part_of_an_output(site):
+    device = site.add_device(tags=[tag := unique("tag-")])
+    held, long = site.publish("exec > >(sort); echo kept back; sleep 5 &"), site.publish("seq 9000")
+
+    single = site.cli("run", held, "--device", device.name).stdout
+    assert "not all that it printed" in single
+    assert "left running" in single
+    assert "only a part" in site.cli("run", long, "--tag", tag).stdout
+    assert "not all" not in site.cli("run", long, "--device", device.name).stdout
+
+
 def test_a_probe_answers_anew_unless_it_has_a_request_id(site, device, tmp_path):
     state = tmp_path / "state"
     probe = site.publish(f"cat {state}", risk="low", probe=True, approval="auto")

@@ -89,14 +89,19 @@ def _ended(execution: Record, answer: Answer) -> Move:
 
 def _explain(execution: Record, status: Status, result: Result) -> str | None:
     said = f"{DEVICE_SAYS}{visible(result.message)}" if result.message else ""
+    # Only the device knows whether output was lost behind a script's own logger.
+    on_output = said if result.truncated else ""
     match status:
         case Status.SUCCEEDED:
-            return None
+            return f"The script succeeded, but its output may not be whole.{said}" if on_output else None
         case Status.FAILED:
             code = "" if result.exit_code is None else f" with exit code {result.exit_code}"
-            return f"The script failed{code}. Read its stderr and output for the cause."
+            return f"The script failed{code}. Read its stderr and output for the cause.{on_output}"
         case Status.TIMED_OUT:
-            return "The script passed its timeout and was stopped. The output so far shows where it stalled."
+            return (
+                "The script passed its timeout and was stopped. "
+                f"The output so far shows where it stalled.{on_output}"
+            )
         case Status.CANCELLED:
             why = f", because {execution.cancel_reason}" if execution.cancel_reason else ""
             return (

@@ -51,6 +51,7 @@ def result_text(result: dict[str, Any]) -> str:
         else None,
         table(steps, ("step", "status", "duration_ms", "output")) if steps else None,
         *_notes(result),
+        result["truncated"] and "This is not all that it printed: part was not kept.",
         result["summary"],
         *_printed(result),
     ]
@@ -71,8 +72,11 @@ def _fleet_text(result: dict[str, Any]) -> str:
     heading = result["run_id"] and f"{result['tool']}: {status_text(result)} ({result['run_id']})"
     lines = [heading, *_notes(result)]
     lines += [f"Not judged: {_names(each)}: {each['reason']}." for each in result["unjudged"]]
+    of_one_device = f"{result['run_id']} --device NAME"
     for group in result["groups"]:
         lines.append(f"\n{group['count']} {group['status']}: {_names(group)}")
+        if group["truncated"]:
+            lines.append(f"This is only a part. For all that was kept: sealrun runs show {of_one_device}")
         # Indented, so that a device's output cannot pass for another group's heading.
         lines += [
             f"  {line}" for text in (group["message"], *_printed(group)) if text for line in text.split("\n")
