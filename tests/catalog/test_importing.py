@@ -199,6 +199,12 @@ def test_a_shell_scripts_own_arguments_become_parameters(tmp_path, source, expec
     assert [" ".join([str(each.pop("position")), each.pop("name"), *each]) for each in found] == expected
 
 
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_script_without_an_extension_is_found_however_it_was_saved(tmp_path, codec):
+    files = {"linux/load": "#!/bin/bash\nuptime".encode(codec), "linux/NOTES": "Read me".encode(codec)}
+    assert {name: each.problem for name, each in convert(tmp_path, files).items()} == {"load": None}
+
+
 def test_the_platform_needs_evidence(tmp_path):
     files = {
         "a.sh": "#!/bin/sh\n# Show the version.\n# Author: Nobody\nsw_vers",

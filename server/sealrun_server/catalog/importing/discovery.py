@@ -1,6 +1,7 @@
 """What there is to import at a path."""
 
 import contextlib
+import json
 import os
 from pathlib import Path
 
@@ -72,5 +73,6 @@ def _index(file: Path, *, in_folder: bool = False) -> list[Candidate]:
 def _has_shebang(file: Path) -> bool:
     if not file.suffix and file.is_file():
         with contextlib.suppress(OSError), file.open("rb") as stream:
-            return stream.read(2) == b"#!"
+            start = stream.read(16)
+            return start.decode(json.detect_encoding(start), "replace").startswith("#!")
     return False
