@@ -16,6 +16,7 @@ from sealrun_server.store.copying import copy_database
 from sealrun_server.store.tables import metadata
 from sealrun_shared.errors import SealrunError
 from tests.support.installation import Installation, running_installation
+from tests.support.overview import on_overview
 from tests.support.postgres import needs_postgres
 
 PASSPHRASE = "correct horse battery"
@@ -98,6 +99,7 @@ def test_a_live_backup_restores_on_a_new_machine_and_repeats_nothing(database_se
         assert site.api.get("runs", done["run_id"]) == done
         assert site.finished(site.submit(hello, device)["run_id"])["status"] == "succeeded"
         assert site.status(queued) == "unknown"
+        assert on_overview(site, site.api) == {"succeeded": 2, "unknown": 1}
         assert marker.read_text().split() == ["once"]
         assert site.cli("audit", "verify").returncode == 0
 

@@ -1,13 +1,11 @@
 """The lists, the audit log and the overview say what happened."""
 
 import asyncio
-import re
 from collections import Counter
 from datetime import datetime
 
-import httpx2
-
 from tests.support.installation import call, unique
+from tests.support.overview import on_overview
 from tests.support.processes import wait_until
 from tests.support.simulated_device import enrolled_device, linked_device
 
@@ -89,15 +87,6 @@ async def test_revoking_an_online_device_keeps_when_it_was_last_seen(site):
     after = site.api.get("devices", device.name)["last_seen"]
     assert datetime.fromisoformat(after) >= datetime.fromisoformat(before)
     assert site.api.get("devices", away.name)["last_seen"] is None
-
-
-def on_overview(site, person):
-    link = person.post("sign-in-links")["url"]
-    with httpx2.Client(base_url=site.url, trust_env=False, headers={"Origin": site.url}) as browser:
-        browser.post("/sign-in/link", json={"token": link.partition("#")[2]}).raise_for_status()
-        page = browser.get("/").text
-    found = re.findall(r'href="/runs\?status=(\w+)"><[^>]+>([\d,]+) ', page)
-    return Counter({status: int(count) for status, count in found})
 
 
 async def test_the_overview_counts_what_the_list_of_runs_shows(own_site):

@@ -207,6 +207,7 @@ def _make_safe(tx: Transaction, folder: Folder, header: archive.Header, found: F
         warnings=found.warnings,
     )
     _hold(tx, outcome, holder_ids)
+    tx.add_up()
     log.append_recorded(tx)
     checkpoints.write_checkpoints(tx.home, checkpoints.advance(tx, checkpoints.read_checkpoints(tx.home)))
     return Restored(**dict(review(tx, outcome)))
