@@ -2,7 +2,7 @@ import pytest
 
 from sealrun_server.audit.log import HASHED_COLUMNS, entry_hash
 from sealrun_server.store.tables import audit_entries
-from tests.support.installation import call, definition
+from tests.support.installation import call, definition, unique
 from tests.support.processes import wait_until
 
 
@@ -35,6 +35,20 @@ async def test_each_step_of_a_run_is_recorded(site, device):
     last = entries[-1]
     assert (last["person"], last["client"], last["device"]) == ("admin", "helpdesk", device.name)
     assert (last["details"]["approver"], last["details"]["revision"]) == ("admin", 1)
+
+
+def test_what_was_done_to_someone_is_found_under_their_name(site):
+    person, client = site.add_person("operator"), unique("client-")
+    site.api.post("groups", name=unique("group-"), members=[person.name.upper()])
+    site.add_client(client, owner=person.name)
+    site.json("client", "revoke", client)
+
+    def story(**subject):
+        return [each["action"] for each in site.api.get("audit", **subject)]
+
+    assert story(person=person.name) == ["person.added", "token.created", "group.added", "client.added"]
+    assert story(client=client) == ["client.added", "client.revoked"]
+    assert story(client=client, person=person.name) == ["client.added"]
 
 
 @pytest.mark.parametrize(

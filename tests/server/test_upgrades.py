@@ -21,7 +21,7 @@ from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 from tests.support.releases import RELEASES, needs_history, use_release
 
-pytestmark = [needs_history, pytest.mark.posix]
+pytestmark = [needs_history, pytest.mark.posix, pytest.mark.usefixtures("forked")]
 PASSPHRASE = "correct horse battery"
 
 
@@ -128,6 +128,8 @@ def check_whole(site, release):
         assert {name: now[name] for name in before} == before
     story = [each["action"] for each in site.api.get("audit", device=device.name, run_id=release.fleet)]
     assert story == ["run.requested", "run.cancel_requested", "run.cancelled"]
+    for subject, action in (({"client": "helper"}, "client.added"), ({"person": release.operator}, "group.")):
+        assert site.api.get("audit", action=action, **subject)
     check_credentials(site, release)
     check_tools(site, release, device)
     check_acceptance(site, release, device)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import msgspec
 from sqlalchemy import insert, select
 
-from sealrun_server.audit.mentions import ABOUT_A_RUN, add_mentions
+from sealrun_server.audit.mentions import ABOUT_A_RUN, add_subjects, add_those_of_run, subjects
 from sealrun_server.store.tables import audit_entries
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.text import visible
@@ -52,7 +52,8 @@ def record(
             "run_id": run_id and visible(run_id),
             "details": msgspec.json.encode({k: v for k, v in details.items() if v is not None}).decode(),
             # A fleet run's request lists its devices.
-            "mentions": run_id is not None and (action in ABOUT_A_RUN or "devices" in details),
+            "is_about_run": run_id is not None and (action in ABOUT_A_RUN or "devices" in details),
+            "subjects": subjects(action, details),
         }
     )
 
@@ -69,8 +70,10 @@ def append_recorded(tx: Transaction) -> None:
         number = entry["number"] = number + 1
         entry["at"] = max(latest, tx.now)
         previous = entry["hash"] = entry_hash(previous, [entry[column] for column in HASHED_COLUMNS])
-        if entry.pop("mentions"):
-            add_mentions(tx, entry)
+        if entry.pop("is_about_run"):
+            add_those_of_run(tx, entry)
+        if named := entry.pop("subjects"):
+            add_subjects(tx, entry, named)
     tx.execute_many(_INSERT, tx.audit_entries)
     tx.wake("audit")
 

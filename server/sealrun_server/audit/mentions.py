@@ -1,4 +1,4 @@
-"""An index of whom an entry about a whole run concerns, beyond the one client, tool and device that it names."""
+"""An index of whom an entry concerns, beyond the one person, client, tool and device in its own columns."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ ABOUT_A_RUN = (
 )
 _OF_RUN = executions.c.run_id == bindparam("run")
 _NAMES = {
+    "person": select(runs.c.person_name).where(runs.c.id == bindparam("run")),
     "client": select(runs.c.client_name).where(runs.c.id == bindparam("run")),
     "tool": select(executions.c.tool_id).where(_OF_RUN),
     "device": select(devices.c.name).join_from(executions, devices).where(_OF_RUN),
@@ -28,8 +29,34 @@ _INSERTS = {
     )
     for field, names in _NAMES.items()
 }
+_INSERT = insert(audit_mentions)
+# By an action or its first word: the details that name those to whom it was done.
+_SUBJECTS = {
+    "admin": {"name": "person"},
+    "client": {"name": "client", "owner": "person"},
+    "credential": {"holder": "person"},
+    "device.owner": {"owner": "person"},
+    "group": {"added": "person", "removed": "person"},
+    "person": {"name": "person"},
+    "sso": {"name": "person"},
+    "token": {"holder": "person"},
+}
 
 
-def add_mentions(tx: Transaction, entry: dict[str, Any]) -> None:
+def subjects(action: str, details: dict[str, Any]) -> set[tuple[str, str]]:
+    """Pairs of a field and a name."""
+    fields = _SUBJECTS.get(action) or _SUBJECTS.get(action.partition(".")[0], {})
+    named = [(field, value) for key, field in fields.items() if (value := details.get(key))]
+    return {
+        (field, name) for field, value in named for name in ([value] if isinstance(value, str) else value)
+    }
+
+
+def add_subjects(tx: Transaction, entry: dict[str, Any], named: set[tuple[str, str]]) -> None:
+    rows = [{"field": field, "name": name, "number": entry["number"]} for field, name in named]
+    tx.execute_many(_INSERT, [row for row in rows if row["name"] != entry[row["field"]]])
+
+
+def add_those_of_run(tx: Transaction, entry: dict[str, Any]) -> None:
     for field, statement in _INSERTS.items():
         tx.execute(statement, run=entry["run_id"], entry=entry["number"], named=entry[field] or "")

@@ -108,10 +108,10 @@ def show_device(tx: Transaction, principal: Principal, name: str) -> Device:
 @operation(Permission.ADMINISTER, writes=True)
 def set_device_owner(tx: Transaction, principal: Principal, name: str, change: OwnerChange) -> Device:
     device = _as_seen(tx, name, change)
-    tx.execute(
-        register.UPDATE, device=device.id, owner_id=find_person(tx, change.owner).id if change.owner else None
-    )
-    log.record(tx, principal, "device.owner", device=device.name, device_id=device.id, owner=change.owner)
+    owner = find_person(tx, change.owner) if change.owner else None
+    tx.execute(register.UPDATE, device=device.id, owner_id=owner and owner.id)
+    about = {"device_id": device.id, "owner": owner and owner.name}
+    log.record(tx, principal, "device.owner", device=device.name, **about)
     stop_disallowed(tx, executions.c.device_id == device.id)
     return _describe(tx, name)
 

@@ -92,7 +92,8 @@ def _member_ids(tx: Transaction, group: Record) -> set[str]:
 
 def _change(tx: Transaction, principal: Principal, action: str, name: str, change: GroupChange) -> Group:
     group = find_group(tx, name)
-    added, removed = ({find_person(tx, each).id for each in names} for names in (change.add, change.remove))
+    joining, leaving = ([find_person(tx, each) for each in names] for names in (change.add, change.remove))
+    added, removed = ({each.id for each in some} for some in (joining, leaving))
     touched = group_members.c.person_id.in_(added | removed)
     tx.execute(delete(group_members).where(group_members.c.group_id == group.id, touched))
     tx.execute_many(
@@ -102,9 +103,8 @@ def _change(tx: Transaction, principal: Principal, action: str, name: str, chang
         update(groups).filter_by(id=group.id).values(scope=changed_scope(tx, group.scope, change.scope))
     )
     group = find_group(tx, name)
-    log.record(
-        tx, principal, action, name=group.name, added=change.add, removed=change.remove, scope=group.scope
-    )
+    came, went = ([each.name for each in some] for some in (joining, leaving))
+    log.record(tx, principal, action, name=group.name, added=came, removed=went, scope=group.scope)
     stop_disallowed(tx, of_people(tx, removed | _member_ids(tx, group)))
     return _describe(tx, group)
 

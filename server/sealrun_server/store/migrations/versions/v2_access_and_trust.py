@@ -286,7 +286,14 @@ def _add_audit_mentions() -> None:
         sa.PrimaryKeyConstraint("field", "name", "number", name="pk_audit_mentions"),
         sqlite_with_rowid=False,
     )
-    for field, name in (("client", "runs.client_name"), ("tool", "tool_id"), ("device", "devices.name")):
+    _mention_subjects()
+    of_run = {
+        "person": "runs.person_name",
+        "client": "runs.client_name",
+        "tool": "tool_id",
+        "device": "devices.name",
+    }
+    for field, name in of_run.items():
         op.execute(
             f"""INSERT INTO audit_mentions SELECT DISTINCT '{field}', {name}, entry.number
             FROM audit_entries entry JOIN runs ON runs.id = entry.run_id
@@ -294,4 +301,35 @@ def _add_audit_mentions() -> None:
             WHERE {name} != COALESCE(entry.{field}, '') AND ((action = 'run.requested' AND is_fleet) OR action IN (
                 'approval.granted', 'approval.rejected', 'passkey.used', 'rule.added', 'rule.revoked',
                 'run.cancel_requested', 'run.rollout_stopped'))"""
+        )
+
+
+def _mention_subjects() -> None:
+    subjects = {
+        "admin.%": {"name": "person"},
+        "client.%": {"name": "client", "owner": "person"},
+        "device.owner": {"owner": "person"},
+        "group.%": {"added": "person", "removed": "person"},
+        "person.%": {"name": "person"},
+        "sso.%": {"name": "person"},
+        "token.%": {"holder": "person"},
+    }
+    database = op.get_bind()
+    # Groups' members and devices' owners were recorded as they were typed.
+    people = {name.casefold(): name for (name,) in database.execute(sa.text("SELECT name FROM people"))}
+    entries = sa.text("SELECT number, person, client, details FROM audit_entries WHERE action LIKE :action")
+    found = set()
+    for action, fields in subjects.items():
+        for entry in database.execute(entries, {"action": action}).mappings():
+            details = json.loads(entry["details"])
+            for key, field in fields.items():
+                value = details.get(key) or []
+                for typed in [value] if isinstance(value, str) else value:
+                    name = people.get(typed.strip().casefold(), typed) if field == "person" else typed
+                    if name != entry[field]:
+                        found.add((field, name, entry["number"]))
+    if found:
+        database.execute(
+            sa.text("INSERT INTO audit_mentions VALUES (:field, :name, :number)"),
+            [{"field": field, "name": name, "number": number} for field, name, number in found],
         )
