@@ -234,7 +234,7 @@ async def test_a_tool_that_was_disabled_before_the_publishing_dialog_opened(site
     await page.goto(f"/tools/{tool}")
     site.api.post("tools", tool, "state", "disable")
     await button(page, "Publish and enable…").click()
-    await expect(page.get_by_role("dialog")).to_contain_text("An admin disabled it")
+    await expect(page.get_by_role("dialog")).to_contain_text("It was disabled")
     await button(page, "Publish and enable").click()
     await conflict(page, "enabled: now off")
     assert not site.api.get("tools", tool)["enabled"]

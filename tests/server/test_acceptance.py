@@ -297,7 +297,7 @@ def test_changing_keys_neither_accepts_nor_hands_a_tool_back(own_site):
     [old] = [k["id"] for k in site.api.get("keys") if (k["role"], k["status"]) == ("publisher", "current")]
     site.api.post("keys")
     site.api.post("keys", old, "revoke")
-    refused("An admin disabled", builder.post, "tools", admins, "publish")
+    refused("Only an admin may enable", builder.post, "tools", admins, "publish")
 
 
 def test_only_an_admin_lowers_a_published_risk(site, builder):
@@ -325,8 +325,8 @@ def test_only_an_admin_undoes_an_admins_disabling(site, builder, how, is_publish
         builder.post("tools", tool, "state", change)
 
     refused("only an admin can enable", builder.post, "tools", tool, "state", "enable")
-    refused("An admin disabled", builder.post, "tools", tool, "publish")
-    refused("An admin disabled", published, builder, saved | {"source": "echo again"})
+    refused("Only an admin may enable", builder.post, "tools", tool, "publish")
+    refused("Only an admin may enable", published, builder, saved | {"source": "echo again"})
     refused("Only an admin", builder.request, "DELETE", "tools", tool)
     renamed = saved | {"suffix": unique("moved")}
     refused("permanent|only an admin can rename", builder.post, "tools", tool=tool, definition=renamed)

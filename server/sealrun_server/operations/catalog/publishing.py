@@ -355,9 +355,9 @@ def readiness(tx: Transaction, principal: Principal, revision: Revision, review:
 def _loosenings(tx: Transaction, tool: Record, revision: Revision, *, keeps_auto: bool) -> list[str]:
     risk = revision.assumed_risk
     old_risk = outline(tx, tool.published_digest).assumed_risk if tool.published else risk
-    disabled = "An admin disabled it" if tool.disabled_by_admin else tool.published and "It was disabled"
+    was_disabled = not tool.enabled and (tool.disabled_by_admin or tool.published)
     lines = [
-        not tool.enabled and disabled and f"{disabled}, and a publication enables it again.",
+        was_disabled and "It was disabled, and a publication enables it again.",
         old_risk.exceeds(risk) and f"This revision lowers the risk from {old_risk} to {risk}.",
         keeps_auto
         and risk is not Risk.HIGH
@@ -382,7 +382,7 @@ def _reserved_for_admins(
         return []
     reserved = []
     if tool.disabled_by_admin:
-        reserved.append("An admin disabled it, and publishing would enable it. Ask an admin to publish it.")
+        reserved.append("Only an admin may enable it again, as publishing would. Ask an admin to publish it.")
     risk = outline(tx, tool.published_digest).assumed_risk if tool.published else Risk.READ_ONLY
     if risk.exceeds(revision.assumed_risk):
         reserved.append(
