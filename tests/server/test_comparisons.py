@@ -68,6 +68,9 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("True", "x == true", "== 'True'"),
         (["192.0.2.2/24", "fe80::1%en0"], "contains(x, '192.0.2.2') && contains(x, 'FE80:0::1')", True),
         ("192.0.2.21/24", "x == '192.0.2.2' || x == '192.0.2.21/25'", False),
+        ("192.0.2.2/admin", "x == '192.0.2.2'", False),
+        ("192.0.2.2/24\n192.0.2.3/24", "x == '192.0.2.2'", False),
+        (["192.0.2.2/255.255.255.0", "fe80::1%7/64"], "x[0] == '192.0.2.2' && x[1] == 'fe80::1'", True),
         ("02:fc:00:00:00:01", "x == '02-FC-00-00-00-01' && x != '02-FC-00-00-00-02'", True),
         ("12:00:00", "x < '7.00:00:00' && x > '11h'", True),
         ("a", "x == 'a' && 'yes' || 'no' | @ == 'yes'", True),
@@ -232,6 +235,34 @@ def test_a_powershell_list_is_counted_rightly_or_not_at_all(output, count):
     if count == 1:
         assert isinstance(value("length(output) > 1"), Unknown)
         assert (value("length(output) > 0"), value("exact(length(output))")) == (True, len(output))
+
+
+@pytest.mark.parametrize(
+    ("output", "text", "expected"),
+    [
+        ("WARNING: slow\n[1, 2, 3]", "length(to_array(output)) > 1", Unknown),
+        ("Spooler\nBITS\n", "length(to_array(output)) == 1", Unknown),
+        ("Spooler\nBITS\n", "exact(length(to_array(output))) == 1", True),
+        ("Spooler\r\n", "length(to_array(output)) == 1", True),
+        ("\r\n", "length(output) > 0", Unknown),
+        ("Spooler", "length(output)", True),
+        ({"name": "abc", "free": 0}, "output.{letters: length(name), free: free} | free > 0", Unknown),
+    ],
+)
+def test_a_count_is_not_guessed(output, text, expected):
+    found = Expression(text, "where").truth(Fields(output=output)).value
+    assert isinstance(found, Unknown) if expected is Unknown else found is expected
+
+
+def test_a_field_is_shown_as_it_is_although_it_is_also_tested():
+    root = Outputs(output=with_doubts("builtin.security.firewall", FIREWALL))
+    found = Expression("output.{state: state, is_on: state == 'on'}", "fields").value(root).value
+    assert found.known == {"state": "unknown", "is_on": None}
+
+
+def test_half_a_comparison_in_a_template_is_found_before_anything_runs():
+    [fault] = templates.read_templates({"loop": "{{steps.a.output[?name == 'a' || 'b']}}"}, ["loop"])
+    assert "always true" in fault
 
 
 @pytest.mark.parametrize(

@@ -156,6 +156,8 @@ def test_publishing_warns_of_a_step_left_on_the_calls_device_and_of_single_brace
         ("Yes", "lower(steps.m.output.urgent) == 'yes'", 1),
         ("Yes.", "steps.m.output.urgent", 1),
         ("Yes.", "lower(steps.m.output.urgent) == 'yes'", 1),
+        ("Yes.\n", "steps.m.output.urgent == 'Yes.'", 1),
+        ("yes.", "exact(steps.m.output.urgent == 'yes')", None),
         ("No, it is not", "steps.m.output.urgent == 'yes'", None),
         ("The disk", "steps.m.output.urgent != ''", 1),
         (False, "steps.m.output.urgent", None),

@@ -158,7 +158,8 @@ def _faults(value: Any, depth: int = 0) -> Iterator[str]:
             yield "It holds a NUL character. Remove it."
         try:
             value.encode()
-            list(expressions_in(value))
+            for found in expressions_in(value):
+                found.check_conditions(is_one=False)
         except UnicodeEncodeError:
             yield "It holds half of a character. Type it again."
         except Invalid as error:

@@ -122,7 +122,7 @@ class Interpreter(visitor.TreeInterpreter):
                         return Unknown(f"step '{path[1]}' gave no output", is_missing=True)
                     if self._root.is_no_answer(value, name):
                         return no_answer(name)
-                is_tested = self._is_testing or path in self._texts_sought
+                is_tested = self._is_testing or "is_tested_later" in node
                 if is_tested and isinstance(value[name], str) and not self._is_exact:
                     return self._chosen(path, value[name], self._root.choices_of(value, name))
                 return value[name]
@@ -207,7 +207,8 @@ class Interpreter(visitor.TreeInterpreter):
             return parts
         doubt = next((each for each in doubts if not (each.is_top and each.known)), doubts[0])
         is_top = doubt.is_top and bool(doubt.known)
-        return replace(doubt, known=list(map(_certain, parts)), leading=parts.index(doubts[0]), is_top=is_top)
+        known, leading = list(map(_certain, parts)), parts.index(doubts[0])
+        return replace(doubt, known=known, at_least=None, leading=leading, is_top=is_top)
 
     def visit_multi_select_dict(self, node: Any, value: Any) -> Any:
         parts = self.visit_multi_select_list(node, value)
@@ -251,7 +252,9 @@ class Interpreter(visitor.TreeInterpreter):
             return OPERATORS[comparison](left == "otherwise", right == "otherwise")
         is_asked = second["type"] == "literal" or second["path"][:1] == ("input",)
         hint = hint_in(first) or hint_in(second)
-        if self._is_a_models(first) and isinstance(left, str) and left != right:
+        has_full_stop = isinstance(right, str) and right.rstrip().endswith(".")
+        is_loose = self._is_a_models(first) and not (self._is_exact or has_full_stop)
+        if is_loose and isinstance(left, str) and left != right:
             left = left.strip().removesuffix(".")
         answer = Comparison(comparison, _name(first), hint, is_asked, self._is_exact).of(left, right)
         # "Yes, it is" is not 'yes', nor is it anything else.
@@ -307,16 +310,7 @@ class Interpreter(visitor.TreeInterpreter):
         [whole], [child] = arguments, node["children"]
         if node["value"] in ("to_string", "values") and self._is_testing and isinstance(whole, Doubted):
             return next(map(Unknown, whole.doubts.values()), None)
-        # PowerShell writes a list of one as its item.
-        is_reported = child["path"][:1] in (("output",), ("steps",), ("item",))
-        is_single = isinstance(whole, str | dict) and whole
-        if node["value"] == "length" and is_reported and is_single and not self._is_exact:
-            return Unknown(
-                f"{_name(child)} is {kind_of(whole)}, which may stand for a list of one. To count items, write "
-                "length(to_array(…)). To count letters or fields, write exact(length(…))",
-                at_least=1,
-            )
-        return None
+        return _doubt_of_count(child, whole) if node["value"] == "length" and not self._is_exact else None
 
     def _call(self, node: Any, arguments: list[Any]) -> Any:
         """The library's own would sort versions as text, and take Unknown for an item."""
@@ -367,6 +361,25 @@ def _contains(nodes: list[Any], items: list[Any], wanted: Any, *, is_exact: bool
     equal = Comparison("eq", label, hint_in(nodes[are_bounds]), is_asked, is_exact)
     answers = [equal.of(wanted, each) if are_bounds else equal.of(each, wanted) for each in items]
     return True in answers or _first_unknown(answers) or False
+
+
+def _doubt_of_count(node: Any, counted: Any) -> Unknown | None:
+    """PowerShell writes a list of one as its item."""
+    if (
+        node["path"][:1] in (("output",), ("steps",), ("item",))
+        and isinstance(counted, str | dict)
+        and counted
+    ):
+        return Unknown(
+            f"{_name(node)} is {kind_of(counted)}, which may stand for a list of one. To count items, write "
+            "length(to_array(…)). To count letters or fields, write exact(length(…))",
+            at_least=None if isinstance(counted, str) and counted.isspace() else 1,
+        )
+    if node["type"] == "function_expression" and node["value"] == "to_array" and len(counted) == 1:
+        [item], [source] = counted, node["children"]
+        if source["path"][-1:] == ("output",) and isinstance(item, str) and "\n" in item.strip():
+            return Unknown(f"{_why_not_json(_name(source), item)}, and has several lines, which may be items")
+    return None
 
 
 def _items(path: Path, value: Any) -> Any:
@@ -423,7 +436,8 @@ def _truth(value: Any) -> bool | Unknown:
     if isinstance(value, Unknown):
         # A list that surely has an item is not empty. A selection of fields is true for no such reason.
         is_filled = isinstance(value.known, list) and any(each is not None for each in value.known)
-        return True if is_filled or isinstance(value.known, str) else replace(value, known=None)
+        is_true = is_filled or isinstance(value.known, str) or (value.at_least or 0) > 0
+        return True if is_true else replace(value, known=None)
     return not is_false(value)
 
 

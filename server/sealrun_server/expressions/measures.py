@@ -43,6 +43,7 @@ _MAC = re.compile(
     r"[\da-f]{2}([:-][\da-f]{2}){5}|[\da-f]{12}|[\da-f]{4}(\.[\da-f]{4}){2}", re.ASCII | re.IGNORECASE
 )
 _IP = re.compile(r"\d+(\.\d+){3}|[\da-f]*(:[\da-f]*){2,}", re.ASCII | re.IGNORECASE)
+_ZONE_AND_PREFIX = re.compile(r"(%[\w.-]+)?(/(\d{1,3}|255(\.\d{1,3}){3}))?", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _LOCAL = re.compile(
@@ -76,7 +77,7 @@ def is_same_address(value: str, bound: str) -> bool:
         return False
     if _MAC.fullmatch(value) and _MAC.fullmatch(bound):
         return len({re.sub("[:.-]", "", each.lower()) for each in (value, bound)}) == 1
-    if _IP.fullmatch(bound) and (own := _IP.match(value)) and value[own.end() :][:1] in "/%":
+    if _IP.fullmatch(bound) and (own := _IP.match(value)) and _ZONE_AND_PREFIX.fullmatch(value, own.end()):
         with suppress(ValueError):
             return ipaddress.ip_address(own[0]) == ipaddress.ip_address(bound)
     return False

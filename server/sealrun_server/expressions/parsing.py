@@ -156,7 +156,7 @@ def subject_of(node: Any) -> str:
 
 
 def texts_sought(tree: Any) -> dict[Path, set[str]]:
-    """For each field, the texts that it is tested for being."""
+    """For each field, the texts that it is tested for being. Notes the nodes that are read ahead of such a test."""
     sought: dict[Path, set[str]] = {}
     # In LIST[?…].state | [0] == 'off', the item is a state.
     picked: dict[int, Any] = {}
@@ -167,7 +167,10 @@ def texts_sought(tree: Any) -> dict[Path, set[str]]:
             items = (each for each in (pipe, *nodes_of(rest)) if each.get("path") == ("", EACH))
             picked |= dict.fromkeys(map(id, items), listed["children"][1])
     for node, test, value in literals_compared(tree):
-        node = picked.get(id(node), node)
+        if id(node) in picked and isinstance(value, str):
+            node = picked[id(node)]
+            for each in nodes_of(node):
+                each["is_tested_later"] = True
         if test == "contains" and node["type"].endswith("projection"):
             node, test = node["children"][1], "eq"
         if node["type"] == "function_expression" and node["value"] == "lower" and node["children"]:

@@ -20,6 +20,7 @@ from sealrun_server.runs.flows.memory import StepRecord
 from sealrun_server.runs.flows.pace import Pace
 from sealrun_server.runs.flows.values import Evaluator, Scope, as_json, listings_of, sources_of
 from sealrun_server.runs.lineage import Lineage
+from sealrun_server.runs.results import DEVICE_SAYS
 from sealrun_server.runs.server_claims import Ending, Job, check_still_ours
 from sealrun_server.runs.status import UNFINISHED, Status
 from sealrun_server.store.database import Database
@@ -92,7 +93,7 @@ class Walk:
         notes += [
             f"In step '{path}':{message.partition(_SKIPPED)[2]}"
             for path, message in self._messages_of_successes()
-            if _SKIPPED in message
+            if _SKIPPED in message.partition(DEVICE_SAYS)[0]
         ]
         if not notes:
             return None
