@@ -307,4 +307,19 @@ def test_the_steps_of_a_flow_that_ran_out_of_time_lose_their_output_too(own_site
 
     prune(site, days_later=31)
 
-    assert site.api.get("runs", flow)["steps"][0]["output"] is None
+    pruned = site.api.get("runs", flow)
+    assert pruned["steps"][0]["output"] is None
+    assert pruned["message"].startswith("The output was removed")
+
+
+def test_a_request_is_known_again_after_the_run_that_it_started_from_has_gone(own_site):
+    site, device, tool = own_site, own_site.add_device(), own_site.publish()
+    first = site.api.post("fleet-runs", tool=tool, devices=[device.name])["run_id"]
+    request = {"tool": tool, "from_run": first, "where": "exit_code == 0", "request_id": "again"}
+    second = site.api.post("fleet-runs", **request)["run_id"]
+    for table, column in (("executions", "run_id"), ("runs", "id")):
+        site.sql(f"DELETE FROM {table} WHERE {column} = :id", id=first)
+
+    again = site.api.post("fleet-runs", **request)
+
+    assert (again["run_id"], again["repeated"]) == (second, True)

@@ -24,9 +24,10 @@ from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.recheck import stop_disallowed
-from sealrun_server.runs.repeats import earlier_run
+from sealrun_server.runs.repeats import earlier_run, is_used
 from sealrun_server.runs.requests import Accepted, Plan, Request
 from sealrun_server.runs.status import Status
+from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import executions
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.errors import Invalid
@@ -74,8 +75,7 @@ async def start_fleet_run(
     caller: Caller, request: FleetRequest, page: Page, wait_seconds: float
 ) -> AnyResult:
     source = None
-    if request.from_run and request.where:
-        earlier = await _run(caller, request.from_run)
+    if request.from_run and request.where and (earlier := await _source(caller, request)):
         question = Question(earlier.tool, request.where)
         source = await judged(caller.service.database, caller.principal, earlier.id, question)
     planned, unjudged = await _plan(caller, request, source)
@@ -98,9 +98,16 @@ async def export_run(caller: Caller, run_id: str) -> Export:
     return Export(caller, await _batches(caller, run_id))
 
 
+def _source_run(tx: Transaction, principal: Principal, request: FleetRequest) -> Record | None:
+    """A request that is sent again needs none, and the one that it named may have been deleted since."""
+    if not request.from_run or (request.request_id and is_used(tx, principal, request.request_id)):
+        return None
+    return find_run(tx, principal, request.from_run)
+
+
 @operation(Permission.USE_TOOLS)
-def _run(tx: Transaction, principal: Principal, run_id: str) -> Record:
-    return find_run(tx, principal, run_id)
+def _source(tx: Transaction, principal: Principal, request: FleetRequest) -> Record | None:
+    return _source_run(tx, principal, request)
 
 
 @operation(Permission.USE_TOOLS)
@@ -114,14 +121,14 @@ def _plan(
         raise Invalid("`owner`, `from_run` or `where` is empty. Give it a value, or leave it out.")
     if request.where and not request.from_run:
         raise Invalid("`where` filters the results of an earlier run. Name that run in `from_run`.")
-    if request.from_run and not source:
-        source = results_of(tx, find_run(tx, principal, request.from_run))
+    if not source and (earlier := _source_run(tx, principal, request)):
+        source = results_of(tx, earlier)
     selector = Selector(
         tuple(request.devices or ()),
         tuple(request.tags or ()),
         request.platform,
         request.owner,
-        source.run.id if source else None,
+        request.from_run and name_key(request.from_run),
         request.where,
     )
     asked = Request(

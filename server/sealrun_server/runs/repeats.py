@@ -90,6 +90,14 @@ def earlier_run(
     return Accepted(run.id, Status(run.status), repeated=True) if run else None
 
 
+def is_used(tx: Transaction, principal: Principal, request_id: str) -> bool:
+    return _by_request_id(tx, principal, request_id) is not None
+
+
+def _by_request_id(tx: Transaction, principal: Principal, request_id: str) -> Record | None:
+    return tx.first(_BY_REQUEST_ID, requester=principal.id, request_id=stored_request_id(tx, request_id))
+
+
 def _had_other_defaults(tx: Transaction, run: Record, defaulted: Sequence[Parameter]) -> bool:
     """As when the tool has been published again since. The secret parts of a value are not stored."""
     plain = {
@@ -109,7 +117,7 @@ def _had_other_defaults(tx: Transaction, run: Record, defaulted: Sequence[Parame
 
 
 def _named_run(tx: Transaction, principal: Principal, request_id: str, fingerprint: str) -> Record | None:
-    run = tx.first(_BY_REQUEST_ID, requester=principal.id, request_id=stored_request_id(tx, request_id))
+    run = _by_request_id(tx, principal, request_id)
     if run and run.status is None:
         raise Conflict(
             f"That request_id was already used for {run.id}, which has ended and has since been "

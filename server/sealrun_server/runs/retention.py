@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Text, bindparam, case, func, select, update
+from sqlalchemy import Text, bindparam, case, exists, func, select, update
 
 from sealrun_server.audit import erasure
 from sealrun_server.runs.usage import DAY_MS
@@ -26,7 +26,9 @@ OVERDUE = (
     .order_by(executions.c.run_id)
     .limit(_AT_ONCE)
 )
-_HAD_OUTPUT = func.length(executions.c.stdout) + func.length(executions.c.stderr) > 0
+_HAD_OUTPUT = (func.length(executions.c.stdout) + func.length(executions.c.stderr) > 0) | exists().where(
+    flow_steps.c.run_id == executions.c.run_id, flow_steps.c.output.is_not(None)
+)
 # The notice comes first, because the end of a message may be the device's own words.
 _WITH_NOTICE = bindparam("notice", type_=Text) + func.coalesce(" " + executions.c.message, "")
 _ERASE = (
@@ -66,10 +68,10 @@ def overdue(tx: Transaction) -> list[str]:
 
 
 def erase_output(tx: Transaction, ids: Sequence[str]) -> None:
-    of_them = select(executions.c.run_id).where(executions.c.id.in_(ids))
-    tx.execute(update(flow_steps).where(flow_steps.c.run_id.in_(of_them)).values(output=None))
     days = _output_days(tx)
     tx.execute(_ERASE, ids=ids, notice=f"The output was removed after {days} day{'s' if days > 1 else ''}.")
+    of_them = select(executions.c.run_id).where(executions.c.id.in_(ids))
+    tx.execute(update(flow_steps).where(flow_steps.c.run_id.in_(of_them)).values(output=None))
 
 
 def overdue_arguments(tx: Transaction) -> OldArguments | None:

@@ -24,7 +24,9 @@ _DUE = (
 
 def sweep(tx: Transaction, *, spare_offline: bool) -> bool:
     """True if more are due. Just after a start, devices get time to come back with their results."""
-    answerable = (executions.c.status != Status.RUNNING) | devices.c.link.is_not(None)
+    answerable = (
+        (executions.c.status != Status.RUNNING) | devices.c.link.is_not(None) | devices.c.id.is_(None)
+    )
     due = tx.all(_DUE.where(answerable) if spare_offline else _DUE, now=tx.now)
     moves, extended = [], []
     for execution in due:
