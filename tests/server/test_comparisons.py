@@ -71,6 +71,13 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("192.0.2.2/admin", "x == '192.0.2.2'", False),
         ("192.0.2.2/24\n192.0.2.3/24", "x == '192.0.2.2'", False),
         (["192.0.2.2/255.255.255.0", "fe80::1%7/64"], "x[0] == '192.0.2.2' && x[1] == 'fe80::1'", True),
+        ("192.0.2.3", "{ip: x} | ip == '192.0.2' || ip == '192.0' || ip != '192.0.2.3/24'", False),
+        ("192.0.2.3/24", "x >= '192.0.2.3' && x <= '192.0.2.20'", True),
+        (["192.0.2.30", "192.0.2.4/24"], "sort(x)", ["192.0.2.4/24", "192.0.2.30"]),
+        ("0:1a:2b:3c:4d:5e", "x == '00:1a:2b:3c:4d:5e'", True),
+        ({"user": "José", "path": "C:\\Users"}, "contains(to_string(x), 'José')", True),
+        ({"user": "José", "path": "C:\\Users"}, "contains(to_string(x), 'C:\\Users')", True),
+        ('"Spooler"', "x == 'Spooler'", "punctuation"),
         ("02:fc:00:00:00:01", "x == '02-FC-00-00-00-01' && x != '02-FC-00-00-00-02'", True),
         ("12:00:00", "x < '7.00:00:00' && x > '11h'", True),
         ("a", "x == 'a' && 'yes' || 'no' | @ == 'yes'", True),
@@ -233,7 +240,8 @@ def test_a_powershell_list_is_counted_rightly_or_not_at_all(output, count):
 
     assert value("length(to_array(output))") == count
     if count == 1:
-        assert isinstance(value("length(output) > 1"), Unknown)
+        for counted in ("output", "output || `[]`", "not_null(output, `[]`)", "[output][0]"):
+            assert isinstance(value(f"length({counted}) > 1"), Unknown)
         assert (value("length(output) > 0"), value("exact(length(output))")) == (True, len(output))
 
 
@@ -266,8 +274,33 @@ def test_half_a_comparison_in_a_template_is_found_before_anything_runs():
 
 
 @pytest.mark.parametrize(
+    ("output", "items"),
+    [
+        ('"Spooler"\r\n', ["Spooler"]),
+        ("null", []),
+        ("Spooler\nW32Time", None),
+        ('WARNING: slow\n[{"a": 1}, {"a": 2}]', None),
+        ('[{"a": 1}, {"a"', None),
+    ],
+)
+def test_text_is_one_item_only_where_it_cannot_be_several(output, items):
+    for text in ("to_array(output)", "to_array(output || `[]`)"):
+        found = Expression(text, "fields").value(Fields(output=output)).value
+        assert isinstance(found, Unknown) if items is None else found == items
+
+
+@pytest.mark.parametrize(
     "text",
-    ["x == 'a' || 'b'", "x == ('a' || 'b')", "'x < 10'", "x[?n == 'a' || 'b']", "x && !(x == 'a' || `2`)"],
+    [
+        "x == 'a' || ['b']",
+        "x == 'a' || lower('B')",
+        "x != ('a' && 'b')",
+        "x == 'a' || 'b'",
+        "x == ('a' || 'b')",
+        "'x < 10'",
+        "x[?n == 'a' || 'b']",
+        "x && !(x == 'a' || `2`)",
+    ],
 )
 def test_half_a_comparison_is_an_error(text):
     with pytest.raises(Invalid, match="always true"):

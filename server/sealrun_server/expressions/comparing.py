@@ -8,6 +8,8 @@ from sealrun_server.expressions import ordering
 from sealrun_server.expressions.measures import (
     AMOUNTS,
     DATE,
+    IPV4,
+    IPV6,
     LOCAL,
     UNZONED,
     WITH_UNIT,
@@ -58,7 +60,7 @@ def nearly(label: str) -> Unknown:
 
 
 def _loosely(text: str) -> str:
-    return text.lower().removesuffix(".")
+    return text.lower().strip('"').removesuffix(".")
 
 
 class Comparison(NamedTuple):
@@ -85,7 +87,7 @@ class Comparison(NamedTuple):
             if is_same_address(value, bound):
                 return self._by(0)
             answer = self._of_texts(value, bound, is_equality)
-            is_near = abs(len(value) - len(bound)) < 2 and _loosely(value) == _loosely(bound)
+            is_near = abs(len(value) - len(bound)) < 4 and _loosely(value) == _loosely(bound)
             return nearly(self.label) if is_near and answer == self._by(1) else answer
         if kinds == {TEXT, NUMBER}:
             return self._of_text_and_number(value, bound)
@@ -174,6 +176,9 @@ class Comparison(NamedTuple):
             return Unknown(
                 f"{self.label} is text, whose order would only be the alphabet's. Use == or contains()"
             )
+        if ours.kind in (IPV4, IPV6) and self.operator not in ("eq", "ne"):
+            # Its prefix makes an address neither higher nor lower.
+            return self._by(_sign(ours.keys[0][0], theirs.keys[0][0]))
         if ours.kind in (VERSION, DECIMAL) and ours.version and theirs.version:
             answer = self._of_versions(ours.version, theirs.version)
             if ours.kind == VERSION or answer == self._by(_sign(ours.keys, theirs.keys)):

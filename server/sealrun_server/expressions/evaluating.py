@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 from jmespath import exceptions, visitor
 
 from sealrun_server.expressions import parsing
@@ -279,6 +281,8 @@ class Interpreter(visitor.TreeInterpreter):
         self._is_exact = was_exact
         if name == "exact" and len(arguments) == 1:
             return arguments[0]
+        if name == "to_array" and len(arguments) == 1 and parsing.is_whole_output(node["children"][0]):
+            arguments = [_unquoted(arguments[0])]
         if name == "not_null" and arguments:
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
         # The library knows its types by their exact names.
@@ -310,7 +314,18 @@ class Interpreter(visitor.TreeInterpreter):
         [whole], [child] = arguments, node["children"]
         if node["value"] in ("to_string", "values") and self._is_testing and isinstance(whole, Doubted):
             return next(map(Unknown, whole.doubts.values()), None)
-        return _doubt_of_count(child, whole) if node["value"] == "length" and not self._is_exact else None
+        if node["value"] not in ("length", "to_array") or self._is_exact or not parsing.is_reported(child):
+            return None
+        if node["value"] == "to_array":
+            return _doubt_of_text(child, whole.strip()) if isinstance(whole, str) else None
+        # PowerShell writes a list of one as its item.
+        if isinstance(whole, str | dict) and whole:
+            return Unknown(
+                f"{_name(child)} is {kind_of(whole)}, which may stand for a list of one. To count items, write "
+                "length(to_array(…)). To count letters or fields, write exact(length(…))",
+                at_least=None if isinstance(whole, str) and whole.isspace() else 1,
+            )
+        return None
 
     def _call(self, node: Any, arguments: list[Any]) -> Any:
         """The library's own would sort versions as text, and take Unknown for an item."""
@@ -320,6 +335,9 @@ class Interpreter(visitor.TreeInterpreter):
         if name in parsing.TESTS and list(map(type, arguments)) == [str, str] and not self._is_exact:
             (text, part), test = arguments, TEXT_TESTS[name]
             if test(text, part) or test(text := text.strip(), part):
+                return True
+            # In JSON, a backslash is doubled.
+            if parsing.calls(children[0], "to_string") and test(text, part := part.replace("\\", "\\\\")):
                 return True
             return test(text.lower(), part.lower()) and nearly(_name(children[0]))
         lists = [each for each in arguments if isinstance(each, list)]
@@ -363,22 +381,23 @@ def _contains(nodes: list[Any], items: list[Any], wanted: Any, *, is_exact: bool
     return True in answers or _first_unknown(answers) or False
 
 
-def _doubt_of_count(node: Any, counted: Any) -> Unknown | None:
-    """PowerShell writes a list of one as its item."""
-    if (
-        node["path"][:1] in (("output",), ("steps",), ("item",))
-        and isinstance(counted, str | dict)
-        and counted
-    ):
+def _unquoted(output: Any) -> Any:
+    """ConvertTo-Json writes a list of one name as "name", and one of none as null."""
+    if isinstance(output, str):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(output, type=str | None)
+    return output
+
+
+def _doubt_of_text(node: Any, text: str) -> Unknown | None:
+    """Whether it may be more than one item."""
+    if parsing.is_whole_output(node) and text[:1] in ("{", "["):
+        return Unknown(_why_not_json("output", text))
+    if "\n" in text:
         return Unknown(
-            f"{_name(node)} is {kind_of(counted)}, which may stand for a list of one. To count items, write "
-            "length(to_array(…)). To count letters or fields, write exact(length(…))",
-            at_least=None if isinstance(counted, str) and counted.isspace() else 1,
+            f"{_name(node)} is text of several lines, and not a list. Have the tool print nothing but JSON, "
+            "or search the text with contains(). To take it as one item, write exact(to_array(…))"
         )
-    if node["type"] == "function_expression" and node["value"] == "to_array" and len(counted) == 1:
-        [item], [source] = counted, node["children"]
-        if source["path"][-1:] == ("output",) and isinstance(item, str) and "\n" in item.strip():
-            return Unknown(f"{_why_not_json(_name(source), item)}, and has several lines, which may be items")
     return None
 
 

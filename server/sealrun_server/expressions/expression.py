@@ -29,9 +29,10 @@ class Expression:
         self.texts_sought = parsing.texts_sought(self._tree)
         self._constants = {
             is_one: [
-                node["value"]
-                for node in parsing.conditions_in(self._tree, is_one=is_one)
-                if node["type"] == "literal" and node["value"] and node["value"] is not True
+                each["value"]
+                for node in filter(parsing.is_constant, parsing.conditions_in(self._tree, is_one=is_one))
+                for each in parsing.nodes_of(node)
+                if each["type"] == "literal"
             ]
             for is_one in (False, True)
         }

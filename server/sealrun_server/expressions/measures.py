@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 SIZE, PERCENTAGE, DURATION, RATE = "a size", "a percentage", "a duration", "a data rate"
 WITH_SECONDS = "a time with seconds"
 WITH_UNIT = "a number with a unit"
+IPV4, IPV6 = "an IPv4 address", "an IPv6 address"
 # With how one is written.
 AMOUNTS = {SIZE: "10 GB", PERCENTAGE: "90%", DURATION: "12h", RATE: "100 Mbps", WITH_UNIT: "-70 dBm"}
 DATE, ZONED, UNZONED = "a date", "a time with its zone", "a time without a zone"
@@ -40,10 +41,12 @@ _UNITS = re.compile(
 )
 _CLOCK = re.compile(r"\d+(:\d\d){1,2}", re.ASCII)
 _MAC = re.compile(
-    r"[\da-f]{2}([:-][\da-f]{2}){5}|[\da-f]{12}|[\da-f]{4}(\.[\da-f]{4}){2}", re.ASCII | re.IGNORECASE
+    r"[\da-f]{1,2}([:-][\da-f]{1,2}){5}|[\da-f]{12}|[\da-f]{4}(\.[\da-f]{4}){2}", re.ASCII | re.IGNORECASE
 )
-_IP = re.compile(r"\d+(\.\d+){3}|[\da-f]*(:[\da-f]*){2,}", re.ASCII | re.IGNORECASE)
-_ZONE_AND_PREFIX = re.compile(r"(%[\w.-]+)?(/(\d{1,3}|255(\.\d{1,3}){3}))?", re.ASCII)
+_IP = re.compile(
+    r"(?P<ip>\d+(\.\d+){3}|[\da-f]*(:[\da-f]*){2,})(?P<more>(%[\w.-]+)?(/(\d{1,3}|255(\.\d{1,3}){3}))?)",
+    re.ASCII | re.IGNORECASE,
+)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _LOCAL = re.compile(
@@ -72,15 +75,28 @@ def _read_moment(text: str) -> Measure:
 
 
 def is_same_address(value: str, bound: str) -> bool:
-    """A MAC address however it is divided, or an IP address of which the bound leaves out the prefix or zone."""
-    if not 2 < len(bound) < 50 or len(value) > 100:
+    """A MAC address however it is divided, or an IP address of which one leaves out the prefix or zone."""
+    if not 2 < len(bound) < 100 or len(value) > 100:
         return False
     if _MAC.fullmatch(value) and _MAC.fullmatch(bound):
-        return len({re.sub("[:.-]", "", each.lower()) for each in (value, bound)}) == 1
-    if _IP.fullmatch(bound) and (own := _IP.match(value)) and _ZONE_AND_PREFIX.fullmatch(value, own.end()):
+        # macOS leaves out leading zeros.
+        digits = {
+            "".join(part.zfill(2) for part in re.split("[:.-]", each.lower())) for each in (value, bound)
+        }
+        return len(digits) == 1
+    if (asked := _IP.fullmatch(bound)) and (own := _IP.fullmatch(value)):
         with suppress(ValueError):
-            return ipaddress.ip_address(own[0]) == ipaddress.ip_address(bound)
+            is_alike = ipaddress.ip_address(own["ip"]) == ipaddress.ip_address(asked["ip"])
+            return is_alike and (own["more"] == asked["more"] or not (own["more"] and asked["more"]))
     return False
+
+
+def read_address(text: str) -> Measure | None:
+    try:
+        address = ipaddress.ip_interface(text)
+    except ValueError:
+        return None
+    return Measure(IPV4 if address.version == 4 else IPV6, ((int(address.ip), address.network.prefixlen),))
 
 
 def read_measure(text: str) -> Measure | None:
@@ -105,10 +121,7 @@ def read_measure(text: str) -> Measure | None:
     if _CLOCK.fullmatch(text):
         kind = "a time" if text.count(":") == 1 else WITH_SECONDS
         return Measure(kind, (tuple(map(int, text.split(":"))),))
-    if text.count(":") > 1 or (text.count(".") == 3 and "/" in text):
-        with suppress(ValueError):
-            address = ipaddress.ip_interface(text)
-            return Measure(
-                f"an IPv{address.version} address", ((int(address.ip), address.network.prefixlen),)
-            )
+    may_be_address = text.count(":") > 1 or (text.count(".") == 3 and "/" in text)
+    if may_be_address and (address := read_address(text)):
+        return address
     return Measure(LOCAL, ()) if _LOCAL.fullmatch(text) else None

@@ -11,7 +11,16 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sealrun_server.expressions.measures import DURATION, LOCAL, SIZE, WITH_SECONDS, WITH_UNIT, read_measure
+from sealrun_server.expressions.measures import (
+    DURATION,
+    IPV4,
+    LOCAL,
+    SIZE,
+    WITH_SECONDS,
+    WITH_UNIT,
+    read_address,
+    read_measure,
+)
 from sealrun_server.versions import Version, compare, package_key, read_version, systems_of
 
 NUMBER, VERSION, TEXT, NAME = "a number", "a version", "text", "a name"
@@ -64,6 +73,7 @@ _HINTS = {
         VERSION: "version versions ver release build revision os macos kernel firmware bios",
         NUMBER: "kb mb gb tb kib mib gib tib bytes percent pct ratio free used usage size total count load "
         "average avg ms seconds minutes hours days age uptime temperature price",
+        IPV4: "ip ips ipv address addresses addr gateway gateways dns nameserver nameservers netmask",
         NAME: "name names device hostname user username title publisher",
     }.items()
     for word in words.split()
@@ -114,6 +124,9 @@ def _rank(text: str, hint: str | None) -> Rank:
         return Rank(NUMBER if hint == NUMBER or not version else DECIMAL, (Decimal(text),), version)
     if hint == NAME:
         return _as_text(text, hint)
+    # By its shape alone, it could be a version.
+    if hint == IPV4 and (address := read_address(text)):
+        return Rank(*address)
     if release := _HALF_YEAR.fullmatch(text):
         return Rank(WINDOWS, ((int(release[1]), int(release[2])),), version)
     if version and _MACOS_BUILD.fullmatch(text):
@@ -153,6 +166,8 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
             return Rank(MACOS, (rank.version.key,))
         if rank.kind == UNREAD and rank.version and VERSION in others:
             return _as_version(rank.version)
+        if IPV4 in others and rank.version and (address := read_address(rank.version.upstream)):
+            return Rank(*address)
         if rank.kind == WITH_SECONDS and DURATION in others:
             hours, minutes, seconds = rank.keys[0]
             return Rank(DURATION, ((hours * 60 + minutes) * 60 + seconds,))

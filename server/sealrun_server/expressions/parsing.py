@@ -26,6 +26,8 @@ TAKE_REFERENCES = ("map", "sort_by", "min_by", "max_by")
 TYPED = "typed number"
 _EXAMPLES = {"sort": "-output.free_gb", "fields": "output.{os: os_name, version: os_version}"}
 _CHAINS = ("subexpression", "index_expression", "pipe")
+# The empty name starts the path of a computed value.
+_REPORTED = (("output",), ("steps",), ("item",), ("",))
 _STEPS_DOWN = (*_CHAINS, "field", "index", "identity", "current", "literal")
 # Quoted text, which is left alone, or a bare literal after a comparison, as people and models write it.
 _BARE_LITERAL = re.compile(
@@ -55,6 +57,13 @@ class Functions(functions.Functions):
         if value is None or (isinstance(value, str) and not value.strip()):
             return []
         return value if isinstance(value, list) else [value]
+
+    @functions.signature({"types": []})
+    def _func_to_string(self, value: Any) -> str:
+        """The library's would spell José with an escape, where no search finds it."""
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
 
     @functions.signature({"types": []})
     def _func_exact(self, test: Any) -> Any:
@@ -89,6 +98,32 @@ def nodes_of(node: Any) -> Iterator[Any]:
         if isinstance(each := pending.pop(), dict):
             yield each
             pending += reversed(each["children"])
+
+
+def calls(tree: Any, function: str) -> bool:
+    return any(each["type"] == "function_expression" and each["value"] == function for each in nodes_of(tree))
+
+
+def is_reported(node: Any) -> bool:
+    """Whether its value may have the shape that a tool gave it, also through a fallback."""
+    is_made = node["type"] == "function_expression" and node["value"] in ("to_string", "lower")
+    return not (is_made or node["type"] == "multi_select_dict") and any(
+        each["type"] in ("field", "current") and each["path"][:1] in _REPORTED for each in nodes_of(node)
+    )
+
+
+def is_whole_output(node: Any) -> bool:
+    return subject_of(node) == "output" and node["path"][-1:] != (EACH,)
+
+
+def is_constant(node: Any) -> bool:
+    """Whether it is a value that is written out, and never false."""
+    if node["type"] == "literal":
+        return bool(node["value"]) and node["value"] is not True
+    is_value = node["type"].startswith("multi_select") or (
+        node["type"] == "function_expression" and node["value"] not in (*TESTS, "exact")
+    )
+    return is_value and not any(each["type"] in ("field", "current") for each in nodes_of(node))
 
 
 def is_light(tree: Any) -> bool:
@@ -204,7 +239,7 @@ def conditions_in(tree: Any, *, is_one: bool) -> Iterator[Any]:
     for node in nodes_of(tree):
         if node["type"] in ("filter_projection", "not_expression"):
             pending.append(node["children"][-1])
-        elif node["type"] == "or_expression":
+        elif node["type"] in ("and_expression", "or_expression"):
             # Not what is inside it: a && 'x' || 'y' chooses a value.
             yield node["children"][0]
     for node in pending:
