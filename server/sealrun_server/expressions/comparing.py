@@ -80,12 +80,12 @@ class Comparison(NamedTuple):
                 bound = float(bound) if "." in bound else int(bound)
             return bool(OPERATORS[self.operator](value, bound))
         if kinds == {TEXT}:
+            if is_equality and not self.is_exact and is_same_address(value.strip(), bound.strip()):
+                return self._by(0)
             if not (is_equality and self.is_asked) or self.is_exact:
                 return self._of_texts(value, bound, is_equality)
             # A script's line ends in a line break, which nobody means.
             value, bound = value.strip(), bound.strip()
-            if is_same_address(value, bound):
-                return self._by(0)
             answer = self._of_texts(value, bound, is_equality)
             is_near = abs(len(value) - len(bound)) < 4 and _loosely(value) == _loosely(bound)
             return nearly(self.label) if is_near and answer == self._by(1) else answer

@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -44,9 +43,10 @@ _MAC = re.compile(
     r"[\da-f]{1,2}([:-][\da-f]{1,2}){5}|[\da-f]{12}|[\da-f]{4}(\.[\da-f]{4}){2}", re.ASCII | re.IGNORECASE
 )
 _IP = re.compile(
-    r"(?P<ip>\d+(\.\d+){3}|[\da-f]*(:[\da-f]*){2,})(?P<more>(%[\w.-]+)?(/(\d{1,3}|255(\.\d{1,3}){3}))?)",
+    r"(\d+(\.\d+){3}|[\da-f]*(:[\da-f]*){2,})(%[\w.-]+)?(/(\d{1,3}|255(\.\d{1,3}){3}))?",
     re.ASCII | re.IGNORECASE,
 )
+_PADDING = re.compile(r"\b0+(?=\d)", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _LOCAL = re.compile(
@@ -84,19 +84,25 @@ def is_same_address(value: str, bound: str) -> bool:
             "".join(part.zfill(2) for part in re.split("[:.-]", each.lower())) for each in (value, bound)
         }
         return len(digits) == 1
-    if (asked := _IP.fullmatch(bound)) and (own := _IP.fullmatch(value)):
-        with suppress(ValueError):
-            is_alike = ipaddress.ip_address(own["ip"]) == ipaddress.ip_address(asked["ip"])
-            return is_alike and (own["more"] == asked["more"] or not (own["more"] and asked["more"]))
-    return False
+    own, asked = (read_address(each) if _IP.fullmatch(each) else None for each in (value, bound))
+    if not (own and asked and own.kind == asked.kind):
+        return False
+    is_given = (True, *(mark in value and mark in bound for mark in "/%"))
+    return all(
+        ours == theirs
+        for ours, theirs, counts in zip(own.keys[0], asked.keys[0], is_given, strict=True)
+        if counts
+    )
 
 
 def read_address(text: str) -> Measure | None:
+    """Its key is the address, the prefix's length and the zone."""
     try:
-        address = ipaddress.ip_interface(text)
+        address = ipaddress.ip_interface(_PADDING.sub("", text))
     except ValueError:
         return None
-    return Measure(IPV4 if address.version == 4 else IPV6, ((int(address.ip), address.network.prefixlen),))
+    key = int(address.ip), address.network.prefixlen, text.partition("%")[2].partition("/")[0]
+    return Measure(IPV4 if address.version == 4 else IPV6, (key,))
 
 
 def read_measure(text: str) -> Measure | None:

@@ -99,7 +99,7 @@ class Orders(NamedTuple):
 def hint_of(field: str) -> str | None:
     """What a field holds, by its name: `os` is a version, but `os_disk` and `release_date` are not."""
     *earlier, last = [word.lower() for word in _WORD.findall(field)] or [""]
-    if last in _HINTS:
+    if last in _HINTS and not (_HINTS[last] == IPV4 and "version" in earlier):
         return _HINTS[last]
     if "version" in earlier and last not in ("date", "time"):
         return VERSION
@@ -166,7 +166,9 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
             return Rank(MACOS, (rank.version.key,))
         if rank.kind == UNREAD and rank.version and VERSION in others:
             return _as_version(rank.version)
-        if IPV4 in others and rank.version and (address := read_address(rank.version.upstream)):
+        # A range of addresses has the shape of a package's version.
+        plain = rank.version.upstream if rank.version and not rank.version.is_package else ""
+        if IPV4 in others and (address := read_address(plain)):
             return Rank(*address)
         if rank.kind == WITH_SECONDS and DURATION in others:
             hours, minutes, seconds = rank.keys[0]
