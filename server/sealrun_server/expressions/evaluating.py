@@ -1,5 +1,6 @@
 """Evaluating an expression. Where JMESPath would quietly give null, and so false, this gives Unknown."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -334,12 +335,15 @@ class Interpreter(visitor.TreeInterpreter):
             return _contains(children, *arguments, is_exact=self._is_exact)
         if name in parsing.TESTS and list(map(type, arguments)) == [str, str] and not self._is_exact:
             (text, part), test = arguments, TEXT_TESTS[name]
-            if test(text, part) or test(text := text.strip(), part):
+            if test(text, part):
                 return True
-            # In JSON, a backslash is doubled.
-            if parsing.calls(children[0], "to_string") and test(text, part := part.replace("\\", "\\\\")):
+            text, spellings = text.strip(), [part]
+            # JSON, as from to_string(), escapes backslashes and quotes.
+            if text[:1] + text[-1:] in ("{}", "[]"):
+                spellings.append(json.dumps(part, ensure_ascii=False)[1:-1])
+            if any(test(text, each) for each in spellings):
                 return True
-            return test(text.lower(), part.lower()) and nearly(_name(children[0]))
+            return any(test(text.lower(), each.lower()) for each in spellings) and nearly(_name(children[0]))
         lists = [each for each in arguments if isinstance(each, list)]
         references: list[Any] = [each for each in arguments if isinstance(each, visitor._Expression)]
         takes_reference = name in parsing.TAKE_REFERENCES

@@ -100,10 +100,6 @@ def nodes_of(node: Any) -> Iterator[Any]:
             pending += reversed(each["children"])
 
 
-def calls(tree: Any, function: str) -> bool:
-    return any(each["type"] == "function_expression" and each["value"] == function for each in nodes_of(tree))
-
-
 def is_reported(node: Any) -> bool:
     """Whether its value may have the shape that a tool gave it, also through a fallback."""
     is_made = node["type"] == "function_expression" and node["value"] in ("to_string", "lower")
