@@ -324,7 +324,7 @@ class Interpreter(visitor.TreeInterpreter):
             return Unknown(
                 f"{_name(child)} is {kind_of(whole)}, which may stand for a list of one. To count items, write "
                 "length(to_array(…)). To count letters or fields, write exact(length(…))",
-                at_least=None if isinstance(whole, str) and whole.isspace() else 1,
+                at_least=None if isinstance(whole, str) and _may_be_no_items(child, whole) else 1,
             )
         return None
 
@@ -391,6 +391,12 @@ def _unquoted(output: Any) -> Any:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(output, type=str | None)
     return output
+
+
+def _may_be_no_items(node: Any, text: str) -> bool:
+    """An empty list is still text where a warning was printed beside it."""
+    lines = map(str.strip, text.splitlines() if parsing.is_whole_output(node) else ())
+    return text.isspace() or any(each in ("[]", "null", '""') for each in lines)
 
 
 def _doubt_of_text(node: Any, text: str) -> Unknown | None:
