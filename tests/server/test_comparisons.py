@@ -279,6 +279,21 @@ def test_a_count_is_not_guessed(output, text, expected):
     assert isinstance(found, Unknown) if expected is Unknown else found is expected
 
 
+@pytest.mark.parametrize(
+    ("suffix", "output", "text"),
+    [
+        ("security.firewall", FIREWALL, "output.state | @ == 'off'"),
+        ("printer.list", PRINTERS, "contains(output.printers[*].state, 'off')"),
+        ("printer.list", PRINTERS, "output.printers[*].state | [0] == 'off'"),
+        ("printer.list", PRINTERS, "output.printers[*].state | [?@ == 'off']"),
+        ("printer.list", PRINTERS, "output.printers[*].state | contains(@, 'off')"),
+    ],
+)
+def test_a_built_ins_word_is_checked_however_it_is_reached(suffix, output, text):
+    root = Outputs(output=with_doubts(f"builtin.{suffix}", output))
+    assert isinstance(Expression(text, "fields").value(root).value, Unknown)
+
+
 def test_a_field_is_shown_as_it_is_although_it_is_also_tested():
     root = Outputs(output=with_doubts("builtin.security.firewall", FIREWALL))
     found = Expression("output.{state: state, is_on: state == 'on'}", "fields").value(root).value

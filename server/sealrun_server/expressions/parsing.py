@@ -189,26 +189,35 @@ def subject_of(node: Any) -> str:
 def texts_sought(tree: Any) -> dict[Path, set[str]]:
     """For each field, the texts that it is tested for being. Notes the nodes that are read ahead of such a test."""
     sought: dict[Path, set[str]] = {}
-    # In LIST[?…].state | [0] == 'off', the item is a state.
+    # What stands after a pipe for a node before it. In LIST[?…].state | [0] == 'off', the item is a state.
     picked: dict[int, Any] = {}
     for pipe in (each for each in nodes_of(tree) if each["type"] == "pipe"):
-        listed, rest = pipe["children"]
-        listed = listed["children"][1] if listed["type"] == "pipe" else listed
-        if listed["type"].endswith("projection"):
-            items = (each for each in (pipe, *nodes_of(rest)) if each.get("path") == ("", EACH))
-            picked |= dict.fromkeys(map(id, items), listed["children"][1])
+        given, rest = _last_of(pipe["children"][0]), pipe["children"][1]
+        for each in (pipe, *nodes_of(rest)):
+            if given["type"].endswith("projection") and each.get("path") == ("", EACH):
+                picked[id(each)] = given["children"][1]
+            elif each["type"] == "current" and each["path"] == given["path"]:
+                picked[id(each)] = given
     for node, test, value in literals_compared(tree):
         if id(node) in picked and isinstance(value, str):
             node = picked[id(node)]
-            for each in nodes_of(node):
-                each["is_tested_later"] = True
-        if test == "contains" and node["type"].endswith("projection"):
-            node, test = node["children"][1], "eq"
+            _last_of(node["children"][1] if node["type"].endswith("projection") else node)[
+                "is_tested_later"
+            ] = True
+        if test == "contains" and _last_of(node)["type"].endswith("projection"):
+            node, test = _last_of(node)["children"][1], "eq"
         if node["type"] == "function_expression" and node["value"] == "lower" and node["children"]:
             node = node["children"][0]
         if test == "eq" and isinstance(value, str):
             sought.setdefault(node["path"], set()).add(value)
     return sought
+
+
+def _last_of(node: Any) -> Any:
+    """The link of a chain that gives its value."""
+    while node["type"] in ("subexpression", "pipe"):
+        node = node["children"][-1]
+    return node
 
 
 def literals_compared(tree: Any) -> Iterator[tuple[Any, str, Any]]:
