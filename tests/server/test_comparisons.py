@@ -285,6 +285,7 @@ def test_a_count_is_not_guessed(output, text, expected):
         ("security.firewall", FIREWALL, "output.state | @ == 'off'"),
         ("printer.list", PRINTERS, "contains(output.printers[*].state, 'off')"),
         ("printer.list", PRINTERS, "output.printers[*].state | [0] == 'off'"),
+        ("printer.list", PRINTERS, "output.printers[*].lower(state) | [0] == 'off'"),
         ("printer.list", PRINTERS, "output.printers[*].state | [?@ == 'off']"),
         ("printer.list", PRINTERS, "output.printers[*].state | contains(@, 'off')"),
     ],

@@ -201,9 +201,8 @@ def texts_sought(tree: Any) -> dict[Path, set[str]]:
     for node, test, value in literals_compared(tree):
         if id(node) in picked and isinstance(value, str):
             node = picked[id(node)]
-            _last_of(node["children"][1] if node["type"].endswith("projection") else node)[
-                "is_tested_later"
-            ] = True
+            for each in nodes_of(node):
+                each["is_tested_later"] = True
         if test == "contains" and _last_of(node)["type"].endswith("projection"):
             node, test = _last_of(node)["children"][1], "eq"
         if node["type"] == "function_expression" and node["value"] == "lower" and node["children"]:
