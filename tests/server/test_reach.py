@@ -229,5 +229,6 @@ def test_a_role_changes_exactly_what_it_may(own_office):
                 method, path = route.split()
                 for address in addresses(office, path) if method != "GET" else ():
                     assert http.request(method, f"/api/v1{address}", json=body).status_code < 500, address
-        changed[role] = {entry["action"] for entry in site.api.get("audit", person=person.name, limit=1000)}
+        entries = site.api.get("audit", person=person.name, limit=1000)
+        changed[role] = {entry["action"] for entry in entries if entry["person"] == person.name}
     assert changed == CHANGES

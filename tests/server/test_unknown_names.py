@@ -19,7 +19,7 @@ def test_every_reading_of_the_log_names_what_is_nearest(site, away):
     for column, name in meant.items():
         for path in ((), ("follow",), ("export",)):
             with pytest.raises(SealrunError, match=f"No {column} .* is known.* Did you mean '{name}'"):
-                site.api.get("audit", *path, **{column: name[:-2] + name[-1]})
+                site.api.get("audit", *path, **{column: name[:-1] + "x" + name[-1]})
     with pytest.raises(SealrunError, match=f"Did you mean '{tool}'"):
         site.api.get("runs", tool=tool + "x")
     assert site.api.get("audit", device=away.name.upper(), action="token_provider.removed") == []
