@@ -68,6 +68,12 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("True", "x == true", "== 'True'"),
         (["192.0.2.2/24", "fe80::1%en0"], "contains(x, '192.0.2.2') && contains(x, 'FE80:0::1')", True),
         ("192.0.2.21/24", "x == '192.0.2.2' || x == '192.0.2.21/25'", False),
+        ("192.0.2.7", "x == '192.0.2.0/24'", ">= '192.0.2.0' && FIELD <= '192.0.2.255'"),
+        (["192.0.2.7/24"], "contains(x, '192.0.2.0/24')", "is in the network"),
+        ("2001:db8::7/64", "x != '2001:db8::/32'", "is in the network"),
+        ("2001:db8::7/64", "x >= '2001:db8::' && x <= '2001:db8:ffff:ffff:ffff:ffff:ffff:ffff'", True),
+        ("192.0.2.7", "x == '192.0.3.0/24' || x == '0.0.0.0/0' || exact(x == '192.0.2.0/24')", False),
+        ("192.0.2.128/25", "x == '192.0.2.0/24' || x == '::/1'", False),
         ("192.0.2.2/admin", "x == '192.0.2.2'", False),
         ("192.0.2.2/24\n192.0.2.3/24", "x == '192.0.2.2'", False),
         (["192.0.2.2/255.255.255.0", "fe80::1%7/64"], "x[0] == '192.0.2.2' && x[1] == 'fe80::1'", True),
@@ -303,7 +309,7 @@ def test_a_field_is_shown_as_it_is_although_it_is_also_tested():
 
 def test_half_a_comparison_in_a_template_is_found_before_anything_runs():
     [fault] = templates.read_templates({"loop": "{{steps.a.output[?name == 'a' || 'b']}}"}, ["loop"])
-    assert "always true" in fault
+    assert "tests nothing" in fault
 
 
 @pytest.mark.parametrize(
@@ -336,7 +342,7 @@ def test_text_is_one_item_only_where_it_cannot_be_several(output, items):
     ],
 )
 def test_half_a_comparison_is_an_error(text):
-    with pytest.raises(Invalid, match="always true"):
+    with pytest.raises(Invalid, match="tests nothing"):
         Expression(text, "where").truth(Fields(x="a"))
 
 

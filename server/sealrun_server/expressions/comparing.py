@@ -15,6 +15,7 @@ from sealrun_server.expressions.measures import (
     WITH_UNIT,
     ZONED,
     is_same_address,
+    network_around,
 )
 from sealrun_server.expressions.ordering import (
     DECIMAL,
@@ -86,6 +87,12 @@ class Comparison(NamedTuple):
                 return self._of_texts(value, bound, is_equality)
             # A script's line ends in a line break, which nobody means.
             value, bound = value.strip(), bound.strip()
+            if network := network_around(value, bound):
+                return Unknown(
+                    f"{self.label} is in the network {network}, but is not the same address. To test for a "
+                    f"network, write FIELD >= '{network[0]}' && FIELD <= '{network[-1]}'. To count that as no "
+                    "match, put the test in exact(…)"
+                )
             answer = self._of_texts(value, bound, is_equality)
             is_near = abs(len(value) - len(bound)) < 4 and _loosely(value) == _loosely(bound)
             return nearly(self.label) if is_near and answer == self._by(1) else answer

@@ -41,7 +41,7 @@ class Expression:
         """Refuses a value that stands where a test belongs, as the 'b' in x == 'a' || 'b'."""
         for value in self._constants[is_one]:
             raise Invalid(
-                f"`{self._what}` takes {quoted(str(value))} by itself as a test, which is always true. "
+                f"`{self._what}` takes {quoted(str(value))} by itself as a test, which tests nothing. "
                 "Write each comparison in full and outside quotes, as in x == 'a' || x == 'b'."
             )
 

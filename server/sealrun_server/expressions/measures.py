@@ -95,6 +95,20 @@ def is_same_address(value: str, bound: str) -> bool:
     )
 
 
+def network_around(value: str, bound: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
+    """The network that the bound names, if the value is a host in it. A default route holds every address."""
+    if "/" not in bound or max(len(value), len(bound)) > 100 or not _IP.fullmatch(bound):
+        return None
+    try:
+        host, network = ipaddress.ip_interface(value), ipaddress.ip_network(bound)
+    except ValueError:
+        return None
+    is_host = "/" not in value or int(host.ip) != int(host.network.network_address)
+    return (
+        network if is_host and 0 < network.prefixlen < network.max_prefixlen and host.ip in network else None
+    )
+
+
 def read_address(text: str) -> Measure | None:
     """Its key is the address, the prefix's length and the zone."""
     try:
