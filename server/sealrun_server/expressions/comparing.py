@@ -17,6 +17,7 @@ from sealrun_server.expressions.measures import (
     is_same_address,
     network_around,
 )
+from sealrun_server.expressions.near_misses import near_miss
 from sealrun_server.expressions.ordering import (
     DECIMAL,
     NAME,
@@ -61,7 +62,7 @@ def nearly(label: str) -> Unknown:
 
 
 def _loosely(text: str) -> str:
-    return text.lower().strip('"').removesuffix(".")
+    return text.lower().strip('"').removesuffix(".").rstrip(":/\\") or text
 
 
 class Comparison(NamedTuple):
@@ -94,8 +95,11 @@ class Comparison(NamedTuple):
                     "match, put the test in exact(…)"
                 )
             answer = self._of_texts(value, bound, is_equality)
-            is_near = abs(len(value) - len(bound)) < 4 and _loosely(value) == _loosely(bound)
-            return nearly(self.label) if is_near and answer == self._by(1) else answer
+            if answer != self._by(1):
+                return answer
+            if abs(len(value) - len(bound)) < 4 and _loosely(value) == _loosely(bound):
+                return nearly(self.label)
+            return near_miss(self.label, "eq", value, bound) or answer
         if kinds == {TEXT, NUMBER}:
             return self._of_text_and_number(value, bound)
         if is_equality and (len(kinds) == 1 or "null" in kinds):

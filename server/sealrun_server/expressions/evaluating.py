@@ -12,8 +12,10 @@ from jmespath import exceptions, visitor
 
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of, nearly
+from sealrun_server.expressions.near_misses import near_miss
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
+from sealrun_server.expressions.truths import doubt_of_list, may_mean_no, word_of
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false, no_answer
 from sealrun_shared.errors import Invalid
 
@@ -25,12 +27,6 @@ TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "starts_with": str.startswith,
     "ends_with": str.endswith,
 }
-# JMESPath takes these for true, as it does all text that is not empty. Windows' own programs translate them.
-_NOES = re.compile(
-    r"\$?false|no?|off|0|0x0|disabled|inactive|stopped|none|null|unknown|n/a|"
-    r"|falsch|faux|falso|onwaar|falskt?|fałsz|ложь|nein|non|nee|nej|nei|nie|não|ne|nem|ei|нет|いいえ|否|아니요"
-    r"|aus|deaktiviert|désactivé|inactif|desactivado|desativado|disattivato|uit|uitgeschakeld"
-)
 _YESES = ("true", "yes")
 _FUNCTIONS = parsing.Functions()
 
@@ -70,17 +66,16 @@ class Interpreter(visitor.TreeInterpreter):
         return left if isinstance(left, Unknown) and right is not settles and not is_fallback else right
 
     def _as_condition(self, node: Any, value: Any) -> bool | Unknown:
-        if isinstance(value, str) and value:
-            word = value.strip().lower().rstrip(".!") if len(value) < 20 else value[:20]
-            if _NOES.fullmatch(word) or (self._is_a_models(node) and word not in _YESES):
-                return Unknown(
-                    f"{_name(node)} is text that may mean no. Compare it, as in == 'True', or != '' for any text"
-                )
+        is_text = isinstance(value, str) and value != ""
+        if is_text and (may_mean_no(value) or (self._is_a_models(node) and word_of(value) not in _YESES)):
+            return Unknown(
+                f"{_name(node)} is text that may mean no. Compare it, as in == 'True', or != '' for any text"
+            )
         if value == 0 and not isinstance(value, bool):
             return Unknown(
                 f"{_name(node)} is a number that may mean no. Compare it, as in != 0, or != null for any"
             )
-        return _truth(value)
+        return (not self._is_exact and doubt_of_list(node, _certain(value))) or _truth(value)
 
     def _is_a_models(self, node: Any) -> bool:
         is_lowered = node["type"] == "function_expression" and node["value"] == "lower"
@@ -246,6 +241,8 @@ class Interpreter(visitor.TreeInterpreter):
             return replace(left, known=None, at_least=None)
         if isinstance(right, Unknown):
             return replace(right, known=None, at_least=None)
+        if right == [] and not self._is_exact and (doubt := doubt_of_list(first, left)):
+            return doubt
         if comparison not in ("eq", "ne") and (left is None or right is None):
             return Unknown(
                 f"{_name(first if left is None else second)} has no value to compare", is_missing=True
@@ -253,13 +250,12 @@ class Interpreter(visitor.TreeInterpreter):
         # A branch's case is a number or this word.
         if first["path"][::2] == ("steps", "case") and "otherwise" in (left, right):
             return OPERATORS[comparison](left == "otherwise", right == "otherwise")
-        is_asked = second["type"] == "literal" or second["path"][:1] == ("input",)
         hint = hint_in(first) or hint_in(second)
         has_full_stop = isinstance(right, str) and right.rstrip().endswith(".")
         is_loose = self._is_a_models(first) and not (self._is_exact or has_full_stop)
         if is_loose and isinstance(left, str) and left != right:
             left = left.strip().removesuffix(".")
-        answer = Comparison(comparison, _name(first), hint, is_asked, self._is_exact).of(left, right)
+        answer = Comparison(comparison, _name(first), hint, _is_asked(second), self._is_exact).of(left, right)
         # "Yes, it is" is not 'yes', nor is it anything else.
         if (
             self._is_a_models(first)
@@ -288,6 +284,9 @@ class Interpreter(visitor.TreeInterpreter):
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
         # The library knows its types by their exact names.
         known = [dict(each) if isinstance(each, Doubted) else _certain(each) for each in arguments]
+        is_count = name == "length" and len(known) == 1 and not self._is_exact
+        if is_count and (doubt := doubt_of_list(node["children"][0], known[0], is_counted=True)):
+            return doubt
         doubt = _first_unknown(arguments) or self._doubt_of_whole(node, arguments)
         if not doubt and name in parsing.TESTS and len(known) == 2 and known[0] is None:
             return False
@@ -343,7 +342,9 @@ class Interpreter(visitor.TreeInterpreter):
                 spellings.append(json.dumps(part, ensure_ascii=False)[1:-1])
             if any(test(text, each) for each in spellings):
                 return True
-            return any(test(text.lower(), each.lower()) for each in spellings) and nearly(_name(children[0]))
+            if any(test(text.lower(), each.lower()) for each in spellings):
+                return nearly(_name(children[0]))
+            return (_is_asked(children[1]) and near_miss(_name(children[0]), name, text, part)) or False
         lists = [each for each in arguments if isinstance(each, list)]
         references: list[Any] = [each for each in arguments if isinstance(each, visitor._Expression)]
         takes_reference = name in parsing.TAKE_REFERENCES
@@ -379,10 +380,20 @@ def _contains(nodes: list[Any], items: list[Any], wanted: Any, *, is_exact: bool
     # In contains(['1.2', '1.3'], version), the items are the bounds.
     are_bounds = nodes[1]["type"] != "literal" and nodes[0]["type"] in ("literal", "multi_select_list")
     label = _name(nodes[1]) if are_bounds else f"an item of {written(nodes[0]['path']) or 'the list'}"
-    is_asked = are_bounds or nodes[1]["type"] == "literal" or nodes[1]["path"][:1] == ("input",)
-    equal = Comparison("eq", label, hint_in(nodes[are_bounds]), is_asked, is_exact)
+    equal = Comparison("eq", label, hint_in(nodes[are_bounds]), are_bounds or _is_asked(nodes[1]), is_exact)
     answers = [equal.of(wanted, each) if are_bounds else equal.of(each, wanted) for each in items]
-    return True in answers or _first_unknown(answers) or False
+    if True in answers:
+        return True
+    may_be_part = isinstance(wanted, str) and _is_asked(nodes[1]) and not (are_bounds or is_exact)
+    parts = (
+        near_miss(label, "item", each, wanted) for each in items if may_be_part and isinstance(each, str)
+    )
+    return _first_unknown(answers) or _first_unknown(parts) or False
+
+
+def _is_asked(node: Any) -> bool:
+    """Whether its value is a person's, and not one that was reported."""
+    return bool(node["type"] == "literal" or node["path"][:1] == ("input",))
 
 
 def _unquoted(output: Any) -> Any:

@@ -122,6 +122,30 @@ def is_constant(node: Any) -> bool:
     return is_value and not any(each["type"] in ("field", "current") for each in nodes_of(node))
 
 
+def is_projected(node: Any) -> bool:
+    """Whether it gives a value that is worked out for each item of a list, and not the items themselves."""
+    last = _last_of(node)
+    if last["type"] == "flatten":
+        return is_projected(last["children"][0])
+    if last["type"].endswith("projection"):
+        base, shown = last["children"][:2]
+        return bool(shown["type"] != "identity" or (last["type"] == "projection" and is_projected(base)))
+    # After a pipe, only its path shows that.
+    is_piped = last["type"] in ("current", "identity") and last["path"] == ("",)
+    return is_piped or (last["type"] == "function_expression" and last["value"] == "map")
+
+
+def is_as_written(node: Any) -> bool:
+    """Whether its author chose each item of the list that it gives, by a test or by name, or said exact()."""
+    last = _last_of(node)
+    if last["type"].endswith("projection"):
+        shown = last["children"][1]["type"]
+        return bool(
+            shown == "multi_select_list" or (last["type"], shown) == ("filter_projection", "identity")
+        )
+    return (last["type"], last.get("value")) == ("function_expression", "exact")
+
+
 def is_light(tree: Any) -> bool:
     """Whether its cost is the same however much it reads: it follows paths, and goes through no list."""
     for node in nodes_of(tree):
@@ -214,7 +238,7 @@ def texts_sought(tree: Any) -> dict[Path, set[str]]:
 
 def _last_of(node: Any) -> Any:
     """The link of a chain that gives its value."""
-    while node["type"] in ("subexpression", "pipe"):
+    while node["type"] in ("subexpression", "pipe", "and_expression"):
         node = node["children"][-1]
     return node
 
