@@ -1,5 +1,7 @@
 """The limits for each person, on a server where they are low."""
 
+import re
+
 import pytest
 
 from sealrun_server.home.home import Home
@@ -116,6 +118,16 @@ def test_model_steps_are_counted_for_each_person_across_their_flows(tight, perso
     assert [each["status"] for each in results] == ["succeeded"] * MODEL_STEPS + ["failed"]
     assert "max_model_steps_per_hour" in results[-1]["message"]
     assert tight.api.post("runs", tool=flow)["output"] == "Hi"
+
+    # A start shortens lock-outs that a wrong clock has made too long. This one shows when it has.
+    late = {"key": unique("k"), "at": 2**50}
+    tight.sql("INSERT INTO throttles (key, attempts, expires_at) VALUES (:key, 5, :at)", **late)
+    tight.server.stop()
+    tight.start()
+    wait_until(lambda: not tight.sql("SELECT 1 FROM throttles WHERE key = :key AND expires_at = :at", **late))
+    assert re.search(
+        r"again in (5\d|60) min", person.post("runs", tool=flow, request_id=unique("r"))["message"]
+    )
 
 
 def test_a_person_has_only_so_many_model_steps_at_a_time_and_a_restart_loses_no_other(tmp_path):

@@ -9,6 +9,7 @@ from sealrun_server.access import throttle
 from sealrun_server.access.redating import redate_credentials
 from sealrun_server.catalog.contents import outline
 from sealrun_server.runs import deadlines
+from sealrun_server.runs.admission import MODEL_STEPS_OF
 from sealrun_server.runs.records import UNFINISHED_ONLY, UPDATE_EXECUTION
 from sealrun_server.runs.rules import end_rules
 from sealrun_server.runs.status import Status
@@ -73,7 +74,9 @@ def _pull_back(tx: Transaction) -> None:
     unchecked = sso_accounts.c.check_at > future + tx.home.settings.sso_recheck_seconds * 1000
     tx.execute(update(sso_accounts).where(unchecked).values(check_at=tx.now))
     locked_out = throttles.c.attempts > 0, throttles.c.expires_at > future + throttle.WINDOW_MS
-    tx.execute(update(throttles).where(*locked_out).values(expires_at=tx.now + throttle.WINDOW_MS))
+    # The hour of model steps is longer, and looks after itself.
+    signing_in = update(throttles).where(~throttles.c.key.startswith(MODEL_STEPS_OF))
+    tx.execute(signing_in.where(*locked_out).values(expires_at=tx.now + throttle.WINDOW_MS))
     turn_ms = tx.home.settings.assistant_seconds * 1000
     late_turns = update(assistant_turns).where(assistant_turns.c.deadline > future + turn_ms)
     tx.execute(late_turns.values(deadline=tx.now + turn_ms))

@@ -16,6 +16,7 @@ from sealrun_server.store.tables import restore_holds, runs, throttles
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import RateLimited
 
+MODEL_STEPS_OF = "model steps of "
 _HOUR_MS = 3_600_000
 _IS_FLOW = runs.c.tool.startswith("flow.")
 # Naming the statuses too makes both databases choose ix_runs_unfinished.
@@ -77,7 +78,7 @@ def admit(tx: Transaction, run: Mapping[str, Any]) -> None:
 
 def charge_model_step(tx: Transaction, person_id: str) -> str | None:
     """Count one against the person's hour, or say why there is none left."""
-    key, most = f"model steps of {person_id}", tx.home.settings.max_model_steps_per_hour
+    key, most = MODEL_STEPS_OF + person_id, tx.home.settings.max_model_steps_per_hour
     row = tx.first(_MODEL_STEPS, of=key)
     # An hour that ends later than that was begun by a clock that was ahead.
     is_current = row is not None and tx.now < row.expires_at <= tx.now + _HOUR_MS
