@@ -110,7 +110,8 @@ async def _run(
             raise SealrunError(f"The model's service answered HTTP {error.status_code}. {remedy}") from None
         except UnexpectedModelBehavior:
             raise SealrunError(
-                "The model's answer was empty or not in the form asked for. Retry, or ask for less."
+                "The model's answer was empty or not in the form asked for. Retry, or ask for less. If it "
+                "always fails, ask an admin to check that the service follows its provider's format."
             ) from None
         except ModelAPIError:
             raise SealrunError(
