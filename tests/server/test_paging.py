@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from mcp.shared.exceptions import MCPError
 
+from sealrun_shared.errors import SealrunError
 from tests.server.test_turns import ask
 from tests.support.flows import publish_flow
-from tests.support.installation import call, unique
+from tests.support.installation import call, refusal, unique
 from tests.support.simulated_device import enrolled_device
 
 
@@ -86,3 +88,17 @@ async def test_a_client_can_page_through_steps_and_matches(site):
         rest = await call(client, "search_tools", query="zeppelin", offset=best["next_offset"])
         assert len({each["id"] for each in best["tools"] + rest["tools"]}) == 11
         assert rest["next_offset"] is None
+
+
+async def test_a_place_that_is_not_in_the_list_is_not_taken_for_its_end(site, device):
+    tool = site.publish("printf hello")
+    async with site.mcp() as client:
+        assert "not a next_cursor" in await refusal(client, "list_devices", cursor="zzzz")
+        with pytest.raises(MCPError, match="one page"):
+            await client.list_tools(cursor="2")
+        one = await call(client, "run_tool", tool=tool, device=device.name)
+        assert "only 5 characters" in await refusal(client, "get_run", run_id=one["run_id"], offset=99)
+    fleet = site.api.post("fleet-runs", tool=tool, devices=[device.name])
+    assert "Leave out the offset" in site.api.get("runs", fleet["run_id"], offset=99)["message"]
+    with pytest.raises(SealrunError, match="not a next_cursor"):
+        site.api.get("proposals", cursor="0")

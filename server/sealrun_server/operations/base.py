@@ -28,6 +28,7 @@ OtherPerson = Annotated[Name, Field(min_length=1)]
 # Free text that other people will read, so nothing in it may be invisible.
 Note = Annotated[str, Field(max_length=2000), AfterValidator(lambda text: visible(text.strip(), keep="\n"))]
 PasskeyAnswer = Annotated[str, Field(max_length=20_000, description="A WebAuthn response, as JSON text")]
+BAD_CURSOR = "That cursor is not a next_cursor of this list. Leave it out to start again."
 DAY_SECONDS = 86_400
 RevisionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Lifetime = Annotated[int, Field(ge=1, le=3660 * DAY_SECONDS, description="In seconds")]

@@ -13,13 +13,14 @@ from sealrun_server.catalog.listings import builtin_suffix, output_schema
 from sealrun_server.catalog.published import ranked_names
 from sealrun_server.catalog.schema import input_schema, mcp_name
 from sealrun_server.devices import register
-from sealrun_server.operations.base import Input, Name, operation
+from sealrun_server.operations.base import BAD_CURSOR, Input, Name, operation
 from sealrun_server.operations.devices import describe_devices
 from sealrun_server.runs.judge import Judge, Offer, Paused
 from sealrun_server.runs.policy import Decision, Policy
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import devices
 from sealrun_server.store.transaction import Record, Transaction
+from sealrun_shared.errors import Invalid
 from sealrun_shared.tool import Flow, Platform, Revision, Risk, Role
 
 _DEVICES_PER_PAGE = 50
@@ -96,6 +97,11 @@ def usable_devices(tx: Transaction, principal: Principal, search: DeviceQuery) -
     if search.query:
         found = found.where(register.matching(search.query))
     if search.cursor:
+        named = select(devices.c.id).where(
+            judge.usable_devices, devices.c.name_key == name_key(search.cursor)
+        )
+        if not tx.first(named):
+            raise Invalid(BAD_CURSOR)
         found = found.where(devices.c.name_key > name_key(search.cursor))
     rows = tx.all(found.limit(_DEVICES_PER_PAGE + 1))
     page = describe_devices(tx, rows[:_DEVICES_PER_PAGE])

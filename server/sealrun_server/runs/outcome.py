@@ -13,7 +13,7 @@ from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import devices, executions
 from sealrun_server.store.transaction import Record, Transaction
-from sealrun_shared.errors import NotFound
+from sealrun_shared.errors import Invalid, NotFound
 from sealrun_shared.text import quoted
 
 _WITH_OUTPUT = (
@@ -113,6 +113,8 @@ def _cut(stdout: str, stderr: str, page: Page) -> tuple[str, str, int | None]:
     else:
         stdout, stderr = (stdout, "") if page.stream == "stdout" else ("", stderr)
     paged = stdout if page.stream == "stdout" else stderr
+    if page.offset > len(paged):
+        raise Invalid(f"This run's {page.stream} has only {len(paged):,} characters. Leave out the offset.")
     end = page.offset + room
     part, next_offset = paged[page.offset : end], end if end < len(paged) else None
     return (part, stderr, next_offset) if page.stream == "stdout" else (stdout, part, next_offset)

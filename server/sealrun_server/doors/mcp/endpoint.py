@@ -9,6 +9,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
+from mcp.shared.exceptions import MCPError
 from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
@@ -114,7 +115,11 @@ def _scope(context: ServerRequestContext[Any]) -> Scope:
     return scope
 
 
-async def _list_tools(context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
+async def _list_tools(
+    context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
+) -> types.ListToolsResult:
+    if params and params.cursor:
+        raise MCPError(types.INVALID_PARAMS, "The list of tools has one page. Leave out the cursor.")
     return types.ListToolsResult(tools=await _tools_of(_scope(context)["caller"]))
 
 

@@ -17,7 +17,7 @@ from sealrun_server.catalog.proposal_warnings import examine_behaviour
 from sealrun_server.catalog.proposals import BEHAVIOUR, Definition, Part, Status, applied, base_of, parts_of
 from sealrun_server.catalog.review.report import Touch
 from sealrun_server.catalog.tools import revision_content, tool_or_none
-from sealrun_server.operations.base import Caller, Input, Name, moment, operation
+from sealrun_server.operations.base import BAD_CURSOR, Caller, Input, Name, moment, operation
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import clients, people, proposals
 from sealrun_server.store.transaction import Record, Transaction
@@ -107,6 +107,8 @@ def list_proposals(tx: Transaction, principal: Principal, query: ProposalQuery) 
     if query.tool:
         found = found.where(proposals.c.tool_id.in_(ids_named(name_key(query.tool))))
     if query.cursor:
+        if not tx.first(_SUMMARIES.where(proposals.c.id == name_key(query.cursor), _shown_to(principal))):
+            raise Invalid(BAD_CURSOR)
         found = found.where(proposals.c.id < name_key(query.cursor))
     rows = tx.all(found.order_by(proposals.c.id.desc()).limit(_PER_PAGE + 1))
     page = [_summary(row) for row in rows[:_PER_PAGE]]

@@ -80,6 +80,9 @@ def fleet_result(tx: Transaction, results: Results, page: Page) -> FleetResult:
     notes = [
         _passing(matched, len(rows), unjudged) if page.where else None,
         on_order,
+        f"There are only {len(ordered)} groups. Leave out the offset."
+        if page.offset and not groups
+        else None,
         *_notes(run, len(rows), len(offline)),
     ]
     return FleetResult(
