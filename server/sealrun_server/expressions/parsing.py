@@ -22,6 +22,7 @@ _LITERAL_CHARACTERS = 16
 _DEEPEST = 40
 TESTS = ("contains", "starts_with", "ends_with")
 TAKE_REFERENCES = ("map", "sort_by", "min_by", "max_by")
+_HAND_ON = ("to_array", "not_null", "sort", "sort_by", "reverse")
 # Keeps a bare number as it was typed: as a version, 120.10 is not 120.1.
 TYPED = "typed number"
 _EXAMPLES = {"sort": "-output.free_gb", "fields": "output.{os: os_name, version: os_version}"}
@@ -124,26 +125,41 @@ def is_constant(node: Any) -> bool:
 
 def is_projected(node: Any) -> bool:
     """Whether it gives a value that is worked out for each item of a list, and not the items themselves."""
-    last = _last_of(node)
-    if last["type"] == "flatten":
-        return is_projected(last["children"][0])
-    if last["type"].endswith("projection"):
-        base, shown = last["children"][:2]
-        return bool(shown["type"] != "identity" or (last["type"] == "projection" and is_projected(base)))
-    # After a pipe, only its path shows that.
-    is_piped = last["type"] in ("current", "identity") and last["path"] == ("",)
-    return is_piped or (last["type"] == "function_expression" and last["value"] == "map")
+    maker = _maker_of(node)
+    if maker["type"] == "flatten":
+        return is_projected(maker["children"][0]) and not is_as_written(maker["children"][0])
+    if maker["type"].endswith("projection"):
+        return bool(maker["children"][1]["type"] != "identity")
+    return (maker["type"], maker.get("value")) == ("function_expression", "map")
 
 
 def is_as_written(node: Any) -> bool:
     """Whether its author chose each item of the list that it gives, by a test or by name, or said exact()."""
-    last = _last_of(node)
-    if last["type"].endswith("projection"):
-        shown = last["children"][1]["type"]
+    maker = _maker_of(node)
+    if maker["type"].endswith("projection"):
+        shown = maker["children"][1]["type"]
         return bool(
-            shown == "multi_select_list" or (last["type"], shown) == ("filter_projection", "identity")
+            shown == "multi_select_list" or (maker["type"], shown) == ("filter_projection", "identity")
         )
-    return (last["type"], last.get("value")) == ("function_expression", "exact")
+    return (maker["type"], maker.get("value")) == ("function_expression", "exact")
+
+
+def _maker_of(node: Any) -> Any:
+    """The node that makes the list that it gives, behind whatever only hands on the items."""
+    while True:
+        kind, children = node["type"], node["children"]
+        if node.get("source"):
+            node = node["source"]
+        elif kind in (*_CHAINS, "and_expression"):
+            node = children[-1]
+        elif (
+            kind == "or_expression"
+            or (kind == "projection" and children[1]["type"] == "identity")
+            or (kind == "function_expression" and node["value"] in _HAND_ON and children)
+        ):
+            node = children[0]
+        else:
+            return node
 
 
 def is_light(tree: Any) -> bool:
@@ -165,28 +181,31 @@ def reads_unnamed(tree: Any) -> bool:
     return any(len(node["path"]) < 2 and node["path"] != ("",) for node in wholes)
 
 
-def trace(node: Any, at: Path) -> Path:
-    """Notes in each node the `path` of what it gives. That of a computed value starts with an empty name."""
+def trace(node: Any, at: Path, source: Any = None) -> Path:
+    """Notes in each node the `path` of what it gives. That of a computed value starts with an empty name.
+
+    `source` is the link of a chain that gives this node its input.
+    """
     kind, children, computed = node["type"], node["children"], ("",)
     if kind == "field":
         path = (*at, node["value"])
     elif kind in ("identity", "current", "slice"):
-        path = at
+        path, node["source"] = at, source
     elif kind == "index":
         path = (*at, EACH)
     elif kind in _CHAINS:
         path = at
         for child in children:
-            path = trace(child, path)
+            path, source = trace(child, path, source), child
     elif kind == "flatten":
-        path = trace(children[0], at)
+        path = trace(children[0], at, source)
     elif kind.endswith("projection"):
-        base = trace(children[0], at)
+        base = trace(children[0], at, source)
         item = computed if kind == "value_projection" else (*base, EACH)
         given, *_ = [trace(child, item) for child in children[1:]]
         path = base if given == item != computed else computed
     else:
-        found = [trace(child, at) for child in children if child["type"] != "expref"]
+        found = [trace(child, at, source) for child in children if child["type"] != "expref"]
         for reference in (child for child in children if child["type"] == "expref"):
             trace(reference["children"][0], (*found[0], EACH) if found else computed)
         name = node["value"] if kind == "function_expression" and found else ""
@@ -238,7 +257,7 @@ def texts_sought(tree: Any) -> dict[Path, set[str]]:
 
 def _last_of(node: Any) -> Any:
     """The link of a chain that gives its value."""
-    while node["type"] in ("subexpression", "pipe", "and_expression"):
+    while node["type"] in ("subexpression", "pipe"):
         node = node["children"][-1]
     return node
 
