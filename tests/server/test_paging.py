@@ -1,6 +1,7 @@
 """No list is cut without saying so, and how to go on."""
 
 import json
+from contextlib import closing
 
 import pytest
 from mcp.shared.exceptions import MCPError
@@ -9,6 +10,7 @@ from sealrun_shared.errors import SealrunError
 from tests.server.test_turns import ask
 from tests.support.flows import publish_flow
 from tests.support.installation import call, refusal, unique
+from tests.support.oauth import console_of
 from tests.support.simulated_device import enrolled_device
 
 
@@ -102,3 +104,8 @@ async def test_a_place_that_is_not_in_the_list_is_not_taken_for_its_end(site, de
     assert "Leave out the offset" in site.api.get("runs", fleet["run_id"], offset=99)["message"]
     with pytest.raises(SealrunError, match="not a next_cursor"):
         site.api.get("proposals", cursor="0")
+    assert "only 5 characters" in site.cli("runs", "show", one["run_id"], "--offset", "99").stderr
+    with closing(console_of(site, site.api)) as console:
+        assert "only 5 characters" in console.get(f"/runs/{one['run_id']}?offset=99").text
+        assert "Leave out the offset" in console.get(f"/runs/{fleet['run_id']}?offset=99").text
+        assert "not a next_cursor" in console.get("/proposals?cursor=0").text

@@ -59,6 +59,7 @@ def test_only_output_past_its_time_is_erased_and_the_result_says_so(site, device
     was_silent, was_good, was_bad = (site.api.get("runs", run) for run in old)
     assert was_silent["message"] is None
     assert (was_good["output"], was_good["message"]) == ("", "The output was removed after 30 days.")
+    assert site.api.get("runs", old[1], offset=2)["message"] == was_good["message"]
     assert (was_bad["status"], was_bad["exit_code"], was_bad["stderr"]) == ("failed", 3, "")
     assert was_bad["message"].startswith("The output was removed after 30 days. The script failed")
     assert [site.api.get("runs", run)["output"].strip() for run in (good, young, ended_late)] == ["kept"] * 3

@@ -67,6 +67,10 @@ def run_result(tx: Transaction, run: Record, page: Page) -> RunResult:
     if execution is None:
         raise NotFound(f"This run is not on {quoted(page.device)}. Leave `device` out to see where it is.")
     stdout, stderr = ((data or b"").decode(errors="replace") for data in (execution.stdout, execution.stderr))
+    size = len(stdout if page.stream == "stdout" else stderr)
+    # Where the output has been removed or is yet to come, the message says so.
+    if page.offset > size and execution.stdout is not None:
+        raise Invalid(f"This run's {page.stream} has only {size:,} characters. Leave out the offset.")
     # A later page is always text.
     parsed = None if page.offset else parse_output(stdout)
     shown_out, shown_err, next_offset = _cut(stdout, stderr, page)
@@ -113,8 +117,6 @@ def _cut(stdout: str, stderr: str, page: Page) -> tuple[str, str, int | None]:
     else:
         stdout, stderr = (stdout, "") if page.stream == "stdout" else ("", stderr)
     paged = stdout if page.stream == "stdout" else stderr
-    if page.offset > len(paged):
-        raise Invalid(f"This run's {page.stream} has only {len(paged):,} characters. Leave out the offset.")
     end = page.offset + room
     part, next_offset = paged[page.offset : end], end if end < len(paged) else None
     return (part, stderr, next_offset) if page.stream == "stdout" else (stdout, part, next_offset)
