@@ -15,9 +15,8 @@ from sealrun_server.expressions.measures import (
     WITH_UNIT,
     ZONED,
     is_same_address,
-    network_around,
 )
-from sealrun_server.expressions.near_misses import near_miss
+from sealrun_server.expressions.near_misses import in_network, near_miss
 from sealrun_server.expressions.ordering import (
     DECIMAL,
     NAME,
@@ -88,12 +87,8 @@ class Comparison(NamedTuple):
                 return self._of_texts(value, bound, is_equality)
             # A script's line ends in a line break, which nobody means.
             value, bound = value.strip(), bound.strip()
-            if network := network_around(value, bound):
-                return Unknown(
-                    f"{self.label} is in the network {network}, but is not the same address. To test for a "
-                    f"network, write FIELD >= '{network[0]}' && FIELD <= '{network[-1]}'. To count that as no "
-                    "match, put the test in exact(…)"
-                )
+            if doubt := in_network(self.label, value, bound):
+                return doubt
             answer = self._of_texts(value, bound, is_equality)
             if answer != self._by(1):
                 return answer

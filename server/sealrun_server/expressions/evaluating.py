@@ -12,7 +12,7 @@ from jmespath import exceptions, visitor
 
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of, nearly
-from sealrun_server.expressions.near_misses import near_miss
+from sealrun_server.expressions.near_misses import in_network, near_miss
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.truths import doubt_of_list, may_mean_no, word_of
@@ -344,7 +344,10 @@ class Interpreter(visitor.TreeInterpreter):
                 return True
             if any(test(text.lower(), each.lower()) for each in spellings):
                 return nearly(_name(children[0]))
-            return (_is_asked(children[1]) and near_miss(_name(children[0]), name, text, part)) or False
+            if not _is_asked(children[1]):
+                return (_is_asked(children[0]) and in_network(_name(children[1]), part, text)) or False
+            label = _name(children[0])
+            return in_network(label, text, part) or near_miss(label, name, text, part) or False
         lists = [each for each in arguments if isinstance(each, list)]
         references: list[Any] = [each for each in arguments if isinstance(each, visitor._Expression)]
         takes_reference = name in parsing.TAKE_REFERENCES
