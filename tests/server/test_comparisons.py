@@ -1,5 +1,7 @@
 """An answer is right, or says why it cannot be given."""
 
+import random
+
 import pytest
 
 from sealrun_server.catalog import templates
@@ -136,6 +138,10 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("2026-12-31T10:30:00Z", "contains(x, '10-30') || contains(x, '12:31')", False),
         ("/files/2026", "contains(x, '%20') || contains(x, '%s')", False),
         ("100%", "x == '10%'", False),
+        ("Google Chrome 120", r"contains(x, '(?i)google\s+[Cc]hrome.+')", "as a pattern"),
+        ("Google Chrome", "contains(x, '[ERROR]') || contains(x, '(?i)edge')", False),
+        ("C:\\Users\\Ann", "starts_with(x, 'C:/Users')", "with backslashes"),
+        ("2.39.5", "starts_with(x, 'v2.39')", "without the v"),
         ("CORP\\Alice", r"x != 'CORP\\Alice'", "single backslashes"),
         ("\\\\files\\home", r"x == '\\files\home' && !contains(x, '\\print')", True),
         ("x86_64", "x == 'AMD64'", "another name"),
@@ -457,3 +463,12 @@ def test_a_sub_flow_hands_on_no_doubt_as_a_value(site, device):
     clone = site.publish("""echo '{"total": 2, "software": [1]}'""", parameters=limit)
     result = run(site, publish_flow(site, [step("c", clone)], output="{{steps.c.output.software}}"), device)
     assert result["status"] == "failed" and "only part" in result["message"]
+
+
+def test_any_mix_of_pattern_marks_finds_itself_and_is_no_match_for_other_text():
+    marks, chance = ["a", "(?i)", "|", "^", "$", ".+", "[aa]", "%", "(", ")", "/", "*", "["], random.Random(1)
+    for _ in range(500):
+        sought = "".join(chance.choices(marks, k=chance.randint(1, 4)))
+        for test in (f"x == '{sought}'", f"contains(x, '{sought}')", f"contains([x], '{sought}')"):
+            assert Expression(test, "where").truth(Fields(x=sought)).value is True
+            assert Expression(test, "where").truth(Fields(x="zzz")).value is not True

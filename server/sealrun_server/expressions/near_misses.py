@@ -18,6 +18,9 @@ _PAIRS = re.compile(r"(?!\d\d.\d\d.?$)[\da-f]{2}([:-][\da-f]{2}){1,5}[:-]?", re.
 _BEFORE_VERSION = r"(\d+:|v)(?=\d+\.)"
 _ANY_PATCH = re.compile(r"(\d+(?:\.\d+)*\.)[x*]")
 _GROUP = re.compile(r"(\^?)\(([^()]+\|[^()]+)\)(\$?)")
+_ANY_RUN = re.compile(r"(\.|\\[sdw])[*+]")
+# [Cc], once it is in lower case.
+_EITHER_CASE = re.compile(r"\[(\w)\1]")
 # Not the sign in 10%.
 _LIKE = re.compile(r"%[^%]+|[^%]*[^%\d\s]%")
 _SYNONYMS = ({"x86_64", "x86-64", "amd64", "x64"}, {"arm64", "aarch64"})
@@ -62,6 +65,13 @@ def _read(test: str, sought: str) -> Iterator[_Reading]:
 
     if "\\\\" in sought:
         yield like(sought.replace("\\\\", "\\")), "matches only with single backslashes. Write each one once"
+    if "/" in sought:
+        yield (
+            like(sought.replace("/", "\\")),
+            "matches only with backslashes. Write the path as it is reported",
+        )
+    if test != "eq" and re.match(r"v\d+\.", sought):
+        yield like(sought[1:]), "matches only without the v. Write the version as it is reported"
     if _PAIRS.fullmatch(sought):
         others = [re.sub("[:-]", each, sought) for each in ":-"]
         yield like(*others), "matches only with another separator. Write the text as it is reported"
@@ -89,9 +99,11 @@ def _as_patterns(sought: str, before: str, after: str) -> list[str]:
         sought = sought.replace("%", "*")
     if group := _GROUP.fullmatch(sought):
         sought = "|".join(group[1] + each + group[3] for each in group[2].split("|"))
+    sought = _EITHER_CASE.sub(r"\1", _ANY_RUN.sub("*", sought.removeprefix("(?i)")))
     return [
-        (each[1:] if each[0] == "^" else before + each).removesuffix("$") + after * (each[-1] != "$")
-        for each in _ALTERNATIVES.split(sought.replace(".*", "*"))
+        (each[1:] if each.startswith("^") else before + each).removesuffix("$")
+        + after * (not each.endswith("$"))
+        for each in _ALTERNATIVES.split(sought)
     ]
 
 
