@@ -2,6 +2,8 @@ import sys
 
 from hypothesis import HealthCheck, settings
 
+from tests.support import forking
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -18,3 +20,9 @@ def pytest_collection_modifyitems(config, items):
     }
     config.hook.pytest_deselected(items=list(elsewhere))
     items[:] = [item for item in items if item not in elsewhere]
+    # Wine's tests take turns, so at the end of a run they would leave a core idle.
+    items.sort(key=lambda item: item.path.parent.name != "wine")
+
+
+def pytest_runtest_setup(item):
+    forking.is_wanted = sys.platform == "linux" and not item.get_closest_marker("fresh")

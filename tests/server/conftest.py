@@ -1,10 +1,7 @@
 """Most tests share one installation for each database, and keep apart by making their own tools and clients."""
 
-import sys
-
 import pytest
 
-from tests.support import forking
 from tests.support.installation import running_installation
 from tests.support.postgres import needs_postgres, running_cluster
 from tests.support.simulated_device import enrolled_device
@@ -36,12 +33,6 @@ def site(database_settings, tmp_path_factory):
 @pytest.fixture(scope="session")
 def device(site):
     return site.add_device()
-
-
-@pytest.fixture
-def forked(monkeypatch):
-    """For tests that start many servers and commands. The others still prove that a fresh process works."""
-    monkeypatch.setattr(forking, "is_wanted", sys.platform == "linux")
 
 
 @pytest.fixture

@@ -88,6 +88,7 @@ async def test_devices_that_come_together_each_get_their_own_answer(site):
 
 
 @pytest.mark.linux
+@pytest.mark.fresh
 def test_the_server_raises_its_open_file_limit(tmp_path):
     own = psutil.Process()
     soft, hard = own.rlimit(psutil.RLIMIT_NOFILE)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.installation import running_installation
 from tests.support.processes import wait_until
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.posix, pytest.mark.fresh]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from sealrun_shared import __version__
 from tests.support.installation import running_installation
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.posix, pytest.mark.fresh]
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from tests.support import needs
 from tests.support.installation import OWN_ROLE, PLATFORM, Device, Installation
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.posix, pytest.mark.fresh]
 
 SCRIPTS = {
     "bash": ("script.sh", 'printf \'{"greeting": "hello %s"}\' "$who"'),

@@ -25,7 +25,6 @@ from tests.support.installation import running_installation
 from tests.support.processes import wait_until
 from tests.support.simulated_device import enrolled_device
 
-pytestmark = pytest.mark.usefixtures("forked")
 MARKUP = [
     "<!channel>",
     "<@U1>",

@@ -21,7 +21,7 @@ from tests.support.processes import wait_until
 from tests.support.proxy import Proxy
 from tests.support.simulated_device import linked_device
 
-pytestmark = [needs_postgres, pytest.mark.posix]
+pytestmark = [needs_postgres, pytest.mark.posix, pytest.mark.fresh]
 
 
 @pytest.fixture(scope="module")

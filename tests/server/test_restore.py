@@ -24,7 +24,6 @@ from tests.support.postgres import needs_postgres
 from tests.support.processes import free_port, wait_until
 from tests.support.simulated_device import enrolled_device
 
-pytestmark = pytest.mark.usefixtures("forked")
 PASSPHRASE = {"SEALRUN_BACKUP_PASSPHRASE": "correct horse battery"}
 PASSWORD = "a long and unusual password"
 

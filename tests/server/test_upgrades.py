@@ -21,7 +21,7 @@ from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 from tests.support.releases import RELEASES, needs_history, use_release
 
-pytestmark = [needs_history, pytest.mark.posix, pytest.mark.usefixtures("forked")]
+pytestmark = [needs_history, pytest.mark.posix]
 PASSPHRASE = "correct horse battery"
 
 

@@ -1,7 +1,7 @@
 """`sealrun` processes that are forked from one which has already imported the server.
 
 That import is most of what a start, a backup or a restore costs. Each is still a process of its own, with its
-own environment, locks, signals and exit status. Only tests that ask for it, with the fixture `forked`, get these.
+own environment, locks, signals and exit status. On Linux, tests get these unless they are marked `fresh`.
 """
 
 import multiprocessing
@@ -13,17 +13,19 @@ import tempfile
 from pathlib import Path
 
 _IMPORTED = ["doors.serve", "doors.cli.app", "operations.installation.restore"]
+_AT_IMPORT = dict(os.environ)
 
 is_wanted = False
 
 
 def can_fork(module, environment):
-    """Python reads its own variables only as it starts, and an earlier release is chosen by one of them."""
+    """Python, the loader and libraries read their variables only as they start."""
 
-    def of_python(variables):
-        return {name: value for name, value in variables.items() if name.startswith("PYTHON")}
+    def foreign(variables):
+        return {name: variables[name] for name in variables if not name.startswith(("SEALRUN_", "PYTEST_"))}
 
-    return is_wanted and module == "sealrun_server" and of_python(environment) == of_python(os.environ)
+    is_usual = foreign(environment) == foreign(os.environ) == foreign(_AT_IMPORT)
+    return is_wanted and module == "sealrun_server" and is_usual
 
 
 class Forked:
