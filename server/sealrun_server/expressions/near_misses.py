@@ -20,7 +20,7 @@ _ANY_PATCH = re.compile(r"(\d+(?:\.\d+)*\.)[x*]")
 _GROUP = re.compile(r"(\^?)\(([^()]+\|[^()]+)\)(\$?)")
 _ANY_RUN = re.compile(r"(\.|\\[sdw])[*+]")
 # [Cc], once it is in lower case.
-_EITHER_CASE = re.compile(r"\[(\w)\1]")
+_EITHER_CASE = re.compile(r"\[([^\W\d_])\1]")
 # Not the sign in 10%.
 _LIKE = re.compile(r"%[^%]+|[^%]*[^%\d\s]%")
 _SYNONYMS = ({"x86_64", "x86-64", "amd64", "x64"}, {"arm64", "aarch64"})
@@ -66,12 +66,13 @@ def _read(test: str, sought: str) -> Iterator[_Reading]:
     if "\\\\" in sought:
         yield like(sought.replace("\\\\", "\\")), "matches only with single backslashes. Write each one once"
     if "/" in sought:
-        yield (
-            like(sought.replace("/", "\\")),
-            "matches only with backslashes. Write the path as it is reported",
-        )
+        # to_string() doubles them.
+        paths = [sought.replace("/", each) for each in ("\\", "\\\\")]
+        yield like(*paths), "matches only with backslashes. Write the path as it is reported"
     if test != "eq" and re.match(r"v\d+\.", sought):
-        yield like(sought[1:]), "matches only without the v. Write the version as it is reported"
+        start, end = r"(?<![\d.])" if before else r"^(\d+:)?", "" if after else "$"
+        why = "matches only without the v. Write the version as it is reported"
+        yield re.compile(start + re.escape(sought[1:]) + end).search, why
     if _PAIRS.fullmatch(sought):
         others = [re.sub("[:-]", each, sought) for each in ":-"]
         yield like(*others), "matches only with another separator. Write the text as it is reported"
@@ -89,7 +90,7 @@ def _read(test: str, sought: str) -> Iterator[_Reading]:
     # Windows ends the names of hidden shares and of computers' accounts in that way.
     is_name = test == "eq" and patterns == [sought.removesuffix("$")]
     if "*" in sought or not (is_name or patterns == [before + sought + after]):
-        why = "matches only as a pattern, and there are none. Use contains(), starts_with() and ||"
+        why = "could match as a pattern, but there are none. Use contains(), starts_with() and ||"
         yield _any_of(patterns), why
 
 
@@ -97,9 +98,10 @@ def _as_patterns(sought: str, before: str, after: str) -> list[str]:
     """The marks of regular expressions and of SQL's LIKE, as wildcards."""
     if sought[0] == sought[-1] == "%" or (not (before or after) and _LIKE.fullmatch(sought)):
         sought = sought.replace("%", "*")
+    sought = sought.removeprefix("(?i)")
     if group := _GROUP.fullmatch(sought):
         sought = "|".join(group[1] + each + group[3] for each in group[2].split("|"))
-    sought = _EITHER_CASE.sub(r"\1", _ANY_RUN.sub("*", sought.removeprefix("(?i)")))
+    sought = _EITHER_CASE.sub(r"\1", _ANY_RUN.sub("*", sought))
     return [
         (each[1:] if each.startswith("^") else before + each).removesuffix("$")
         + after * (not each.endswith("$"))
