@@ -13,16 +13,17 @@ import tempfile
 from pathlib import Path
 
 _IMPORTED = ["doors.serve", "doors.cli.app", "operations.installation.restore"]
+_READ_LATE = ("SEALRUN_", "PYTEST_", "no_proxy")
 _AT_IMPORT = dict(os.environ)
 
 is_wanted = False
 
 
 def can_fork(module, environment):
-    """Python, the loader and libraries read their variables only as they start."""
+    """Python, the loader and libraries read most variables only as they start."""
 
     def foreign(variables):
-        return {name: variables[name] for name in variables if not name.startswith(("SEALRUN_", "PYTEST_"))}
+        return {name: variables[name] for name in variables if not name.startswith(_READ_LATE)}
 
     is_usual = foreign(environment) == foreign(os.environ) == foreign(_AT_IMPORT)
     return is_wanted and module == "sealrun_server" and is_usual
