@@ -51,7 +51,7 @@ class Home:
     def check_owner(self) -> None:
         written = (self.cache, self.shells, self.link_state, self.log, self._lock, *self.journal_files)
         for path in (self.path, self.identity, self.enrolling_key, *written):
-            if os.path.lexists(path) and not _is_ours(path):
+            if _is_anothers(path):
                 raise Forbidden(
                     f"{path} belongs to another account or is a link, so others could change what this device trusts. "
                     "Run the command as that account, remove it, or set SEALRUN_AGENT_HOME to a new folder."
@@ -84,8 +84,7 @@ class Home:
     def claimed(self) -> Iterator[None]:
         """Make the folder private, and keep every other device agent out of it."""
         self.secure()
-        # Python opens the lock file as not inheritable, so no script can keep holding it.
-        lock = filelock.FileLock(self._lock, timeout=_LOCK_WAIT_SECONDS, mode=0o600)
+        lock = self._new_lock(_LOCK_WAIT_SECONDS)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -100,10 +99,23 @@ class Home:
 
     def is_claimed(self) -> bool:
         try:
-            with filelock.FileLock(self._lock, timeout=0, mode=0o600):
+            with self._new_lock(0):
                 return False
         except filelock.Timeout:
             return True
+
+    def _new_lock(self, wait_seconds: float) -> filelock.BaseFileLock:
+        # Python opens the lock file as not inheritable, so no script can keep holding it.
+        # The file stays, since Windows will not name the owner of one that is being deleted.
+        return filelock.FileLock(self._lock, timeout=wait_seconds, mode=0o600, preserve_lock_file=True)
+
+
+def _is_anothers(path: Path) -> bool:
+    try:
+        return os.path.lexists(path) and not _is_ours(path)
+    except FileNotFoundError:
+        # The journal's side files come and go while a device agent starts or stops.
+        return path.is_symlink()
 
 
 def is_protected(file: Path) -> bool:
