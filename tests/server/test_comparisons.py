@@ -55,6 +55,17 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("-100 dBm", "x < '-70 dBm'", True),
         ("RSSI -45", "x < 'RSSI -70'", "no sure order"),
         ("31.12.26", "x < '01.01.27'", "no sure order"),
+        ("31.12.26", "version < '01.01.27'", "may be dates"),
+        ("31.12.26", "version < '1.1.27'", "may be dates"),
+        ("12.2026", "version < '01.2027'", "may be dates"),
+        (["31.12.26", "01.01.27"], "sort(version)", "may be dates"),
+        ("31.12.26", "version > 'v01.01.27' && version > '30.11.25' && version != '01.01.27'", True),
+        (["20.10.17", "19.03.15", "20.10.21"], "max(version) == '20.10.21'", True),
+        ("3.9.18", "version < '3.10.12' && version > '1.8.7' && version < '24.04'", True),
+        ("10.0.19045.1", "x > '10.0.9200.16' && version < '10.0.22000.1'", True),
+        ("24.04", "version > '22.10'", True),
+        ("1.100.200.255", "x > '999.999.999'", "local format"),
+        ("10.0.0.1-10.0.0.9", "x == '10.0.0.1'", False),
         ("1.2.11", "x < 'v1.2.13' && version < '1.2.13'", True),
         ("1909", "x < '22H2' && version < '20H2'", True),
         ("22H2", "x > 2004 && version > 2004", True),
@@ -127,7 +138,28 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("Google Chrome", "contains(x, '^Google.*me$')", "as a pattern"),
         ("ok\nERROR 5", "contains(x, 'ERROR|FAIL')", "as a pattern"),
         ("Google Chrome", "x == 'Fire*' || x == '*' || contains(x, 'C$') || contains(x, 'e | e')", False),
-        ("a*[b]|c", "x == 'a*[b]|c' && contains(x, '*[') && !contains(x, '[c]*')", True),
+        ("a*[b]|c", "x == 'a*[b]|c' && contains(x, '*[')", True),
+        ("pc-01", "x == 'pc-0?'", "as a pattern"),
+        ("sda", "x == 'sd[a-f]'", "as a pattern"),
+        ("sda", "x == 'sd[!b]'", "as a pattern"),
+        ("C", "x == '[CD]'", "as a pattern"),
+        ("pc-01", "contains(x, '[0-9]')", "as a pattern"),
+        ("sdg", "x == 'sd[a-f]' || x == 'pc-0?' || contains(x, '[0-9]')", False),
+        (["[kworker/0]", "worker"], "x[?@ == '[kworker/0]' || contains(@, '[kworker/1]')]", ["[kworker/0]"]),
+        (["http://a/b?c=1", "http://a/b?c=12"], "x[?@ == 'http://a/b?c=1']", ["http://a/b?c=1"]),
+        ("Visual C 14 x64", "contains(x, 'C++') || contains(x, '(x64)') || contains(x, 'C.14')", False),
+        ("KB5034", r"contains(x, 'KB\d{4}')", "as a pattern"),
+        ("KB5034", r"contains(x, '^KB\D')", False),
+        ("a.exe", r"contains(x, '\.exe$')", "as a pattern"),
+        ("Zoom", "contains(x, '^(?!Microsoft)')", "as a pattern"),
+        ("KB5034", "x == 'KB50%'", "as a pattern"),
+        ("Google Chrome", "contains(x, 'Go_gle%')", "as a pattern"),
+        ("Google Chrome", "x == 'Google (Chrome|Drive)'", "as a pattern"),
+        ("Google Chrome", "x == '*Edge*|*Chrome*'", "as a pattern"),
+        (["Google Chrome"], "contains(x, 'Edge|Chrome')", "as a pattern"),
+        ("Chrome", f"contains(x, '{'Firefox|' * 55}Chrome')", "as a pattern"),
+        ("2.39.5", "starts_with(x, '2.x.x')", "leave out the rest"),
+        ("a\\bxc", "contains(x, 'a/b?c')", False),
         ("Google Chrome", "x == 'Google%'", "as a pattern"),
         ("Google Chrome", "contains(x, '(Edge|Chrome)')", "as a pattern"),
         ("Google Chrome", "contains(x, '^(Edge|Chrome)$') || x == '%Google'", False),
@@ -350,6 +382,11 @@ def test_a_powershell_list_is_counted_rightly_or_not_at_all(output, count):
         ("Spooler\nBITS\n", "length(to_array(output)) == 1", Unknown),
         ("Spooler\nBITS\n", "exact(length(to_array(output))) == 1", True),
         ("Spooler\r\n", "length(to_array(output)) == 1", True),
+        ({"output": "null"}, "length(to_array(output.output)) == 1 && length(output.output) > 0", True),
+        ({"output": "[OK] done"}, "length(to_array(output.output)) == 1", True),
+        ({"output": '"a"'}, "output | exact(to_array(output)[0] == output)", True),
+        ("null", "{renamed: output} | length(to_array(renamed)) == 0", True),
+        ("NULL", "length(to_array(lower(output))) == 0", True),
         ("\r\n", "length(output) > 0", Unknown),
         ("null\r\n", "length(output) > 0", Unknown),
         ("WARNING: slow\n[]\n", "length(output) > 0", Unknown),
@@ -404,6 +441,9 @@ def test_text_is_one_item_only_where_it_cannot_be_several(output, items):
     for text in ("to_array(output)", "to_array(output || `[]`)"):
         found = Expression(text, "fields").value(Fields(output=output)).value
         assert isinstance(found, Unknown) if items is None else found == items
+    root = Fields(steps={"a": None, "b": {"output": output}})
+    found = Expression("to_array(steps.a.output || steps.b.output)", "fields").value(root).value
+    assert isinstance(found, Unknown) if items is None else found == items
 
 
 @pytest.mark.parametrize(
@@ -470,8 +510,14 @@ def test_a_sub_flow_hands_on_no_doubt_as_a_value(site, device):
     assert result["status"] == "failed" and "only part" in result["message"]
 
 
+def test_trying_a_text_as_a_pattern_is_kept_off_the_event_loop():
+    assert Expression("x == 'Chrome 1.2'", "where").is_light
+    assert not Expression("x == 'a[ab]{900}c'", "where").is_light
+
+
 def test_any_mix_of_pattern_marks_finds_itself_and_is_no_match_for_other_text():
-    marks, chance = ["a", "(?i)", "|", "^", "$", ".+", "[aa]", "%", "(", ")", "/", "*", "["], random.Random(1)
+    marks = ["a", "(?i)", "|", "^", "$", ".+", "[aa]", "%", "(", ")", "/", "*", "[", "]", "?", "-", "{9}"]
+    chance = random.Random(1)
     for _ in range(500):
         sought = "".join(chance.choices(marks, k=chance.randint(1, 4)))
         for test in (f"x == '{sought}'", f"contains(x, '{sought}')", f"contains([x], '{sought}')"):

@@ -58,19 +58,24 @@ NEVER_WRONG = {each: dated(each) for each in PATTERNS.split("|")} | {
 SHAPES = ALWAYS_JUDGED | FEW | NEVER_WRONG
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_every_answer_follows_the_true_order(shape):
+IN_ANY_FIELD = ["address", "%d.%m.%y", "%m.%d.%y", "%d-%m-%y", "%d.%m.%y %H.%M", "%d%b%y", "%d_%m_%y"]
+
+
+@pytest.mark.parametrize(
+    ("field", "shape"), [*(("x", each) for each in SHAPES), *(("version", each) for each in IN_ANY_FIELD)]
+)
+def test_every_answer_follows_the_true_order(field, shape):
     chance, write = random.Random(shape), SHAPES[shape]
     for _ in range(40):
         numbers = chance.choices(range(11 if shape in FEW else 60), k=3)
         texts = list(map(write, numbers))
         truths = {
-            f"x[0] {sign} {bound}": holds(*numbers[:2])
+            f"{field}[0] {sign} {bound}": holds(*numbers[:2])
             for sign, holds in (("<", operator.lt), (">", operator.gt), ("==", operator.eq))
-            for bound in (f"'{texts[1]}'", "x[1]")
+            for bound in (f"'{texts[1]}'", f"{field}[1]")
         }
-        truths["sort(x)"] = list(map(write, sorted(numbers)))
-        truths["min(x)"], truths["max(x)"] = write(min(numbers)), write(max(numbers))
+        truths[f"sort({field})"] = list(map(write, sorted(numbers)))
+        truths[f"min({field})"], truths[f"max({field})"] = write(min(numbers)), write(max(numbers))
         for text, truth in truths.items():
-            found = Expression(text, "where").value(Fields(x=texts)).value
+            found = Expression(text, "where").value(Fields({field: texts})).value
             assert found == truth or (isinstance(found, Unknown) and shape in NEVER_WRONG), (text, texts)

@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from sealrun_server.expressions import ordering
+from sealrun_server.expressions.look_alikes import LOOKS_ALIKE, other_orders
 from sealrun_server.expressions.measures import (
     AMOUNTS,
     DATE,
@@ -187,6 +188,9 @@ class Comparison(NamedTuple):
             return self._by(_sign(ours.keys[0][0], theirs.keys[0][0]))
         if ours.kind in (VERSION, DECIMAL) and ours.version and theirs.version:
             answer = self._of_versions(ours.version, theirs.version)
+            answers = (self._by(_sign(*keys)) for keys in other_orders([ours.readings, theirs.readings]))
+            if self.operator not in ("eq", "ne") and any(each != answer for each in answers):
+                return self._no_order(LOOKS_ALIKE)
             if ours.kind == VERSION or answer == self._by(_sign(ours.keys, theirs.keys)):
                 return answer
             return Unknown(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from jmespath import exceptions, visitor
 
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of, nearly
-from sealrun_server.expressions.near_misses import in_network, near_miss
+from sealrun_server.expressions.near_misses import TEXT_TESTS, in_network, near_miss
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.truths import doubt_of_list, may_mean_no, word_of
@@ -21,12 +22,6 @@ from sealrun_shared.errors import Invalid
 
 _OTHER_SHAPE = (exceptions.JMESPathTypeError, TypeError, ValueError, OverflowError)
 _ORDERERS = ("sort", "min", "max", "sort_by", "min_by", "max_by")
-TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
-    "eq": str.__eq__,
-    "contains": str.__contains__,
-    "starts_with": str.startswith,
-    "ends_with": str.endswith,
-}
 _YESES = ("true", "yes")
 _FUNCTIONS = parsing.Functions()
 
@@ -45,6 +40,13 @@ class Interpreter(visitor.TreeInterpreter):
         super().__init__()
         self._root, self._texts_sought, self._seen = root, texts_sought, seen
         self._is_testing = self._is_exact = False
+
+    @cached_property
+    def _printed(self) -> set[str]:
+        """The tools' whole outputs that are text. Any field may be called output, and an output may be renamed."""
+        results = [self._root, *(self._root.get("steps") or {}).values()]
+        texts = [each["output"] for each in results if each and isinstance(each.get("output"), str)]
+        return {*texts, *map(str.lower, texts)}
 
     def _tested(self, node: Any, value: Any) -> Any:
         """Here a null that stands for no answer is Unknown. Elsewhere it is handed on as it is."""
@@ -278,7 +280,7 @@ class Interpreter(visitor.TreeInterpreter):
         self._is_exact = was_exact
         if name == "exact" and len(arguments) == 1:
             return arguments[0]
-        if name == "to_array" and len(arguments) == 1 and parsing.is_whole_output(node["children"][0]):
+        if name == "to_array" and list(map(type, arguments)) == [str] and arguments[0] in self._printed:
             arguments = [_unquoted(arguments[0])]
         if name == "not_null" and arguments:
             return next((each for each in arguments if not (each is None or _is_absent(each))), None)
@@ -316,14 +318,15 @@ class Interpreter(visitor.TreeInterpreter):
             return next(map(Unknown, whole.doubts.values()), None)
         if node["value"] not in ("length", "to_array") or self._is_exact or not parsing.is_reported(child):
             return None
+        is_printed = isinstance(whole, str) and whole in self._printed
         if node["value"] == "to_array":
-            return _doubt_of_text(child, whole.strip()) if isinstance(whole, str) else None
+            return _doubt_of_text(child, whole.strip(), is_printed) if isinstance(whole, str) else None
         # PowerShell writes a list of one as its item.
         if isinstance(whole, str | dict) and whole:
             return Unknown(
                 f"{_name(child)} is {kind_of(whole)}, which may stand for a list of one. To count items, write "
                 "length(to_array(…)). To count letters or fields, write exact(length(…))",
-                at_least=None if isinstance(whole, str) and _may_be_no_items(child, whole) else 1,
+                at_least=None if isinstance(whole, str) and _may_be_no_items(whole, is_printed) else 1,
             )
         return None
 
@@ -399,23 +402,23 @@ def _is_asked(node: Any) -> bool:
     return bool(node["type"] == "literal" or node["path"][:1] == ("input",))
 
 
-def _unquoted(output: Any) -> Any:
+def _unquoted(output: str) -> str | None:
     """ConvertTo-Json writes a list of one name as "name", and one of none as null."""
-    if isinstance(output, str):
-        with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(output, type=str | None)
+    with suppress(msgspec.DecodeError):
+        item: str | None = msgspec.json.decode(output, type=str | None)
+        return item
     return output
 
 
-def _may_be_no_items(node: Any, text: str) -> bool:
+def _may_be_no_items(text: str, is_printed: bool) -> bool:
     """An empty list is still text where a warning was printed beside it."""
-    lines = map(str.strip, text.splitlines() if parsing.is_whole_output(node) else ())
+    lines = map(str.strip, text.splitlines() if is_printed else ())
     return text.isspace() or any(each in ("[]", "null", '""') for each in lines)
 
 
-def _doubt_of_text(node: Any, text: str) -> Unknown | None:
+def _doubt_of_text(node: Any, text: str, is_printed: bool) -> Unknown | None:
     """Whether it may be more than one item."""
-    if parsing.is_whole_output(node) and text[:1] in ("{", "["):
+    if is_printed and text[:1] in ("{", "["):
         return Unknown(_why_not_json("output", text))
     if "\n" in text:
         return Unknown(

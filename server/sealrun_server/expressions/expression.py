@@ -6,7 +6,8 @@ from typing import Any
 from jmespath import exceptions
 
 from sealrun_server.expressions import parsing
-from sealrun_server.expressions.evaluating import TEXT_TESTS, Evaluation, Interpreter, hint_in
+from sealrun_server.expressions.evaluating import Evaluation, Interpreter, hint_in
+from sealrun_server.expressions.near_misses import TEXT_TESTS
 from sealrun_server.expressions.values import Fields, Unknown
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted

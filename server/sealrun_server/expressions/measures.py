@@ -48,11 +48,11 @@ _IP = re.compile(
 )
 _PADDING = re.compile(r"\b0+(?=\d)", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _LOCAL = re.compile(
     rf"""\d+/\d+.* | \d\d?[.-]\d\d?[.-](19|20)\d\d(\ .*)? | \d\d?-\d\d-\d\d | -?[\d.]+(,\d+)+(\.\d+)?(\ ?[a-z%]+)?
     | [\d.-]+:\d\d(:\d\d.*|\ ?[ap]m) | \d+\ (year|month|week|day|hour|min|minute|second)s?,?\ .* | up\ \d.*
-    | ([a-z]+,?\ )?(\d\d?[ -])?{_MONTH}[ ,.-]+\d.*""",
+    | ([a-z]+,?\ )?(\d\d?[ -])?{MONTH}[ ,.-]+\d.*""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
 

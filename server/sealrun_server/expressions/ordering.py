@@ -11,10 +11,12 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from sealrun_server.expressions.look_alikes import LOOKS_ALIKE, Reading, other_orders, readings_of
 from sealrun_server.expressions.measures import (
     DURATION,
     IPV4,
     LOCAL,
+    MONTH,
     SIZE,
     WITH_SECONDS,
     WITH_UNIT,
@@ -45,8 +47,13 @@ _LOOK_ALIKE = re.compile(
     r"|(?!\d+(\.(1\d\d|2[0-4]\d|25[0-5])){3}$)\d{1,3}(\.\d{3}){2,}",
     re.ASCII,
 )
-# Whatever its field is called: a commit, or a date with its whole year.
-_NO_VERSION = re.compile(r"(?=.*[a-f].*\d)[\da-f]{7,40}|[0-3]\d\.[0-3]\d\.20\d\d", re.ASCII)
+# Whatever its field is called: a commit, a date with its whole year or its month's name, or a range of addresses.
+_NO_VERSION = re.compile(
+    r"(?=.*[a-f].*\d)[\da-f]{7,40}|[0-3]\d\.[0-3]\d\.20\d\d"
+    rf"|\d\d?[.-]?(?i:{MONTH})[.-]?\d+"
+    r"|(?P<network>\d{1,3}\.)(\d{1,3}\.){2}\d{1,3}-(?P=network)(\d{1,3}\.){2}\d{1,3}",
+    re.ASCII,
+)
 # As in 01.2027, which is no decimal.
 _PADDED = re.compile(r"0\d+\.\d+", re.ASCII)
 # Words, or one word such as pc-10 or a path.
@@ -85,6 +92,8 @@ class Rank(NamedTuple):
     # One for each way to read it.
     keys: tuple[Any, ...]
     version: Version | None = None
+    # What else a version may be.
+    readings: tuple[Reading, ...] = ()
 
 
 class Orders(NamedTuple):
@@ -118,6 +127,11 @@ def rank_of(value: Any, hint: str | None) -> Rank | None:
 
 @functools.lru_cache(maxsize=8192)
 def _rank(text: str, hint: str | None) -> Rank:
+    readings = readings_of(text, is_named_version=hint == VERSION)
+    return _by_shape(text, hint)._replace(readings=tuple(readings))
+
+
+def _by_shape(text: str, hint: str | None) -> Rank:
     version = read_version(text)
     is_named = hint == VERSION and version is not None
     if _DECIMAL.fullmatch(text) and not is_named and not _PADDED.fullmatch(text):
@@ -135,15 +149,21 @@ def _rank(text: str, hint: str | None) -> Rank:
         return _as_version(version)
     if measure := read_measure(text):
         return Rank(*measure)
-    if version and (version.system or (_VERSION_SHAPE.fullmatch(text) and not _LOOK_ALIKE.fullmatch(text))):
+    if version and (version.system or _has_version_shape(text)):
         return _as_version(version)
     # Beside a sure version, 1.2.13 and 2-1 are versions too.
     may_be_version = " " not in text.partition(" (")[0] and not _NO_VERSION.fullmatch(text)
     return _as_text(text, hint)._replace(version=version if may_be_version else None)
 
 
-def _as_version(version: Version) -> Rank:
-    return Rank(VERSION, (version.key,), version)
+def _has_version_shape(text: str) -> bool:
+    return bool(_VERSION_SHAPE.fullmatch(text)) and not (
+        _LOOK_ALIKE.fullmatch(text) or _NO_VERSION.fullmatch(text)
+    )
+
+
+def _as_version(version: Version, readings: tuple[Reading, ...] = ()) -> Rank:
+    return Rank(VERSION, (version.key,), version, readings)
 
 
 def _as_text(text: str, hint: str | None) -> Rank:
@@ -165,7 +185,7 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
         if MACOS in others and rank.version and rank.version.upstream == "19H2":
             return Rank(MACOS, (rank.version.key,))
         if rank.kind == UNREAD and rank.version and VERSION in others:
-            return _as_version(rank.version)
+            return _as_version(rank.version, rank.readings)
         # A range of addresses has the shape of a package's version.
         plain = rank.version.upstream if rank.version and not rank.version.is_package else ""
         if IPV4 in others and (address := read_address(plain)):
@@ -176,7 +196,7 @@ def alike(ranks: Sequence[Rank]) -> list[Rank]:
         if rank.kind not in (NUMBER, DECIMAL):
             return rank
         if VERSION in others and NUMBER not in others and rank.version:
-            return _as_version(rank.version)
+            return _as_version(rank.version, rank.readings)
         if NAME in others:
             return _as_text(str(rank.keys[0]), NAME)
         # df prints nothing as 0, without a unit.
@@ -209,11 +229,13 @@ def orders_of(ranks: Sequence[Rank]) -> Orders:
         keys = [(each.kind, each.keys) for each in ranks]
         return Orders([keys], f"{doubt}. Have the tool print plain numbers, or dates as 2026-12-31", False)
     versions = [each.version for each in ranks if each.version]
+    others = list(other_orders([each.readings for each in ranks]))
     if kinds == [VERSION]:
-        return _of_versions(versions)
+        orders = _of_versions(versions)
+        return Orders([*orders.keys, *others], LOOKS_ALIKE, orders.is_sound) if others else orders
     if kinds == [DECIMAL]:
         return Orders(
-            [[each.keys[0] for each in ranks], [each.key for each in versions]],
+            [[each.keys[0] for each in ranks], [each.key for each in versions], *others],
             "the values may be decimals or versions. Use to_number() for decimals, "
             "or have the tool call the field 'version'",
         )

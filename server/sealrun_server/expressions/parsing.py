@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from jmespath import functions, parser
 
+from sealrun_server.expressions.patterns import may_be_pattern
 from sealrun_shared.errors import Invalid
 
 # The fields that lead from the root to a value, with EACH for the items of a list.
@@ -109,10 +110,6 @@ def is_reported(node: Any) -> bool:
     )
 
 
-def is_whole_output(node: Any) -> bool:
-    return subject_of(node) == "output" and node["path"][-1:] != (EACH,)
-
-
 def is_constant(node: Any) -> bool:
     """Whether it is a value that is written out, and never false."""
     if node["type"] == "literal":
@@ -166,8 +163,8 @@ def is_light(tree: Any) -> bool:
     """Whether its cost is the same however much it reads: it follows paths, and goes through no list."""
     for node in nodes_of(tree):
         if node["type"] == "comparator":
-            has_literal = any(child["type"] == "literal" for child in node["children"])
-            if node["value"] in ("eq", "ne") and not has_literal:
+            literals = [child["value"] for child in node["children"] if child["type"] == "literal"]
+            if node["value"] in ("eq", "ne") and (not literals or any(map(may_be_pattern, literals))):
                 return False
         elif node["type"] not in (*_STEPS_DOWN, "and_expression", "or_expression", "not_expression"):
             return False
