@@ -8,12 +8,13 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx2
 import psycopg
 import pytest
-from sqlalchemy import event, insert, select
+from sqlalchemy import event, func, insert, select
 
 from sealrun_server.doors.cli import results
 from sealrun_server.doors.cli.api import Unreachable
@@ -185,14 +186,18 @@ async def test_a_long_transaction_is_no_fault_and_a_crowd_shares_one_check(
 ):
     monkeypatch.setattr(lookout, "_PATIENCE_SECONDS", 0)
     reads, release = [], threading.Event()
+
+    def work(_):
+        return any(release.wait(0.01) for _ in range(6000))
+
     async with running_service(tmp_path, **database_settings()) as service:
         monkeypatch.setattr(checking, "keys_need_recovery", reads.append)
-        long = asyncio.gather(*(service.database.write(lambda _: release.wait(60)) for _ in range(2)))
+        long = asyncio.gather(*(service.database.write(work) for _ in range(2)))
         for _ in range(2):
             reports = await asyncio.gather(*(service.health.report() for _ in range(1000)))
             assert {report.status for report in reports} == {"ok"}
         release.set()
-        assert await long == [True, True] and len(reads) == 1
+        assert await long == [True, True] and len(reads) == 2
 
 
 @needs_postgres
@@ -229,8 +234,26 @@ async def test_postgresql_that_answers_but_cannot_write(cluster, tmp_path, monke
             await reported(service, "ok")
         assert await database.read(lambda tx: tx.all(select(contents.c.digest))) == [("NOT_SAVING",)]
 
+        # No call has to meet the lock first, and one that keeps out only changes counts too.
+        for statement in ("LOCK TABLE tools", "LOCK TABLE approvals IN SHARE MODE"):
+            with psycopg.connect(url) as other:
+                other.execute(statement)
+                assert await reported(service, "unavailable") == Fault.BLOCKED
+            await reported(service, "ok")
 
-async def test_a_commit_that_hangs_in_sqlite_is_a_fault(tmp_path):
+        for transact in (database.write, database.read):
+            with psycopg.connect(url) as other:
+                other.execute("SELECT pg_advisory_xact_lock(1)")
+                waits = select(func.pg_advisory_xact_lock_shared(1))
+                hung = asyncio.gather(
+                    *(transact(lambda tx, q=waits: tx.all(q)) for _ in range(engine.READERS))
+                )
+                assert await reported(service, "unavailable") == Fault.HUNG
+            await hung
+            await reported(service, "ok")
+
+
+async def test_a_commit_or_a_statement_that_hangs_in_sqlite_is_a_fault(tmp_path):
     disk = threading.Event()
     async with running_service(tmp_path) as service:
         event.listen(service.database.writer._connection, "commit", lambda _: disk.wait(60))
@@ -239,6 +262,15 @@ async def test_a_commit_that_hangs_in_sqlite_is_a_fault(tmp_path):
         finally:
             disk.set()
         await reported(service, "ok")
+
+        if sys.platform == "linux":
+            disk.clear()
+            hung = asyncio.create_task(service.database.write(lambda _: disk.wait(60)))
+            try:
+                assert await reported(service, "unavailable") == Fault.HUNG
+            finally:
+                disk.set()
+            assert await hung
 
 
 @needs.root
@@ -265,12 +297,14 @@ def test_a_run_that_was_accepted_is_never_said_to_have_failed(own_site):
         body = {"tool": tool, "device": device.name, "wait_for_device_seconds": 600}
         call = threads.submit(site.api.request, "POST", "runs", query={"wait_seconds": 40}, body=body)
         [(run_id,)] = wait_until(lambda: site.sql("SELECT id FROM runs"))
-        site.sql("ALTER TABLE runs RENAME TO away")
+        site.sql("ALTER TABLE runs RENAME status TO away")
         told = call.exception().message
         assert run_id in told and "do not start it again" in told and "Try again" not in told
         # The health check's own statements still work.
         wait_until(lambda: "keeps failing" in health(site)[1].get("reason", ""), site.server.describe)
-        site.sql("ALTER TABLE away RENAME TO runs")
+        site.sql("ALTER TABLE runs RENAME away TO status")
+    site.sql("ALTER TABLE groups RENAME TO away")
+    assert health(site) == unavailable(Fault.BROKEN)
 
 
 def test_the_cli_names_the_run_that_it_could_not_wait_for(monkeypatch):
@@ -321,6 +355,11 @@ async def test_a_loop_that_fails_or_hangs_is_reported_and_begun_again(tmp_path, 
             assert await reported(service, status) == f"The server's loop for {name} {words}."
             behaviour.clear()
             await reported(service, "ok")
+
+        # One that calls need is not given the time of other work, even while the database is busy.
+        service.loops.start(Loop("turns", asyncio.Event().wait, vital=True))
+        wait = partial(service.loops.trouble, vital=True, database_is_busy=True)
+        assert await asyncio.to_thread(wait_until, wait) == "The server's loop for turns is stuck."
 
 
 def test_a_server_that_cannot_hand_out_work_says_so_and_loses_none(tmp_path):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import time
+from collections.abc import Awaitable
 from typing import Literal
 
 import structlog
@@ -15,7 +16,7 @@ from sealrun_server.store.database import Database
 from sealrun_server.store.faults import Fault, NotDone, Unsettled
 from sealrun_server.store.lookout import SLOW_SECONDS, Lookout
 from sealrun_server.store.loops import Supervisor
-from sealrun_server.store.tables import health_probes
+from sealrun_server.store.tables import health_probes, metadata
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import limits
 
@@ -29,6 +30,10 @@ _LEAST_FREE_BYTES = 4 * limits.OUTPUT_BYTES
 _SPILL = """SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
     SELECT count(*) FROM unnest(array_fill(repeat('x', 1024), ARRAY[1024]))
     WHERE pg_size_bytes(current_setting('temp_file_limit')) NOT BETWEEN 0 AND 2000000"""
+# Waits as a change to any table would. It gives up before PostgreSQL would look for a deadlock with it.
+_TOUCH_POSTGRESQL = f"""SET LOCAL lock_timeout = '400ms';
+    LOCK TABLE {", ".join(metadata.tables)} IN ROW EXCLUSIVE MODE"""
+_TOUCH_SQLITE = " UNION ALL ".join(f"SELECT 1 FROM {name} WHERE 0" for name in metadata.tables)
 log = structlog.get_logger()
 
 Standing = Literal["ok", "held", "keys_need_recovery"]
@@ -44,7 +49,8 @@ class Health:
         self._database, self._lookout, self._loops = database, lookout, loops
         self._standing: Standing = "ok"
         self._check: asyncio.Task[Report] | None = None
-        self._probe: asyncio.Task[Fault | None] | None = None
+        self._writing: asyncio.Task[Fault | None] | None = None
+        self._reading: asyncio.Task[Fault | None] | None = None
         self._checked_at = 0.0
 
     async def report(self) -> Report:
@@ -60,12 +66,18 @@ class Health:
     async def _examine(self) -> Report:
         await asyncio.sleep(self._checked_at + _APART_SECONDS - time.monotonic())
         self._checked_at = time.monotonic()
-        if self._probe is None or self._probe.done():
-            self._probe = asyncio.create_task(self._try_database())
-        probe = self._probe
-        is_busy = not (await asyncio.wait([probe], timeout=_PROBE_SECONDS))[0]
-        stall = await self._lookout.stall() if is_busy else None
-        fault = probe.result() if probe.done() else stall
+        # Apart, so that a long write does not keep the tables from being looked at again.
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(_fault_of(self._database.write(_write)))
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(_fault_of(self._read()))
+        probes, stall = (self._writing, self._reading), None
+        _, late = await asyncio.wait(probes, timeout=_PROBE_SECONDS)
+        if late:
+            writes, reads = (each in late for each in probes)
+            stall = await self._lookout.stall(hung_writes=writes, hung_reads=reads)
+        faults = (each.result() if each.done() else stall for each in probes)
+        fault, is_busy = next(filter(None, faults), None), bool(late)
         if reason := fault or self._loops.trouble(vital=True, database_is_busy=is_busy):
             return Report(status="unavailable", reason=reason)
         # A server that needs an admin, but can serve, must stay within their reach.
@@ -74,16 +86,20 @@ class Health:
             status="degraded" if reason and self._standing == "ok" else self._standing, reason=reason
         )
 
-    async def _try_database(self) -> Fault | None:
-        database = self._database
-        try:
-            await asyncio.gather(database.write(_write), database.read(_check_room), self.read_standing())
-        except (NotDone, Unsettled) as error:
-            return error.fault
-        except Exception:
-            log.exception("the health check failed")
-            return Fault.BROKEN
-        return None
+    async def _read(self) -> None:
+        await self._database.read(_check_tables_and_room)
+        await self.read_standing()
+
+
+async def _fault_of(probe: Awaitable[None]) -> Fault | None:
+    try:
+        await probe
+    except (NotDone, Unsettled) as error:
+        return error.fault
+    except Exception:
+        log.exception("the health check failed")
+        return Fault.BROKEN
+    return None
 
 
 def _standing(tx: Transaction) -> Standing:
@@ -94,6 +110,13 @@ def _standing(tx: Transaction) -> Standing:
 
 def _write(tx: Transaction) -> None:
     tx.upsert(health_probes, [{"id": 1, "filler": os.urandom(8)}])
+
+
+def _check_tables_and_room(tx: Transaction) -> None:
+    """In a read, so that a locked table holds up no call that has no need of it."""
+    is_postgresql = tx.connection.dialect.name == "postgresql"
+    tx.connection.exec_driver_sql(_TOUCH_POSTGRESQL if is_postgresql else _TOUCH_SQLITE)
+    _check_room(tx)
 
 
 def _check_room(tx: Transaction) -> None:

@@ -18,6 +18,7 @@ from sealrun_server.store.database import Database
 from sealrun_server.store.engine import MaybeCommitted
 from sealrun_server.store.loops import Loop
 from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.waiting import Turn
 from sealrun_shared.envelope import seal
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.keys import SigningKey
@@ -80,7 +81,7 @@ class Hub:
         self.lost_documents = Batcher(database.read, lost_trust.news_among)
         self.answers = Batcher(self._write_in_turn, results.record_answers)
         self.urgent_answers = Batcher(database.write, results.record_answers)
-        self._turn = asyncio.Lock()
+        self._turn = Turn()
         self._links: dict[str, Link] = {}
         self._late_departures: set[asyncio.Task[None]] = set()
         self._woken, self._backlog = _Devices(), _Devices()

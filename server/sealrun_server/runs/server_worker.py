@@ -20,6 +20,7 @@ from sealrun_server.runs.turns import Parties, Turns
 from sealrun_server.store.database import Database
 from sealrun_server.store.engine import Unavailable
 from sealrun_server.store.loops import Loop
+from sealrun_server.store.waiting import Turn
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.tool import Flow, Risk
 
@@ -42,7 +43,7 @@ class ServerWorker:
         self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()
         self._paces: WeakValueDictionary[str, Pace] = WeakValueDictionary()
         # So that what was claimed a moment ago is never taken for an orphan.
-        self._turn = asyncio.Lock()
+        self._turn = Turn()
 
     def loops(self) -> list[Loop]:
         loop, event = partial(Loop, "flows and connectors", vital=True), self._database.wakeups.event

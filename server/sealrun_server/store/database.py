@@ -16,6 +16,7 @@ from sealrun_server.store import engine, notices
 from sealrun_server.store.faults import Fault, NotDone, Unsettled, fault_behind
 from sealrun_server.store.sessions import Session, Sockets
 from sealrun_server.store.transaction import Topic, Transaction
+from sealrun_server.store.waiting import in_line
 from sealrun_server.store.wakeups import Wakeups
 
 T = TypeVar("T")
@@ -113,7 +114,8 @@ class Database:
     async def _outcome(self, job: _Job) -> Any:
         self._awaited.add(job)
         try:
-            return await job.future
+            with in_line():
+                return await job.future
         finally:
             self._awaited.remove(job)
 

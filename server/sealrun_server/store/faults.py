@@ -15,6 +15,7 @@ class Fault(StrEnum):
     BLOCKED = "PostgreSQL is waiting for a locked table or for a synchronous standby."
     READ_ONLY = "The database is read-only, and the server has found none that takes writes."
     NOT_SAVING = "The database is taking too long to save a change."
+    HUNG = "A transaction has hung in the database."
     SILENT = "The database does not answer."
     BROKEN = "The database is unavailable."
 
@@ -41,6 +42,7 @@ _BY_CODE = {
     "SQLITE_BUSY": Fault.LOCKED,
     "SQLITE_READONLY": Fault.READ_ONLY,
     "53100": Fault.FULL,
+    "55P03": Fault.BLOCKED,
     _POSTGRES_READ_ONLY: Fault.READ_ONLY,
 }
 

@@ -36,6 +36,12 @@ _WAITS = f"""SELECT
         AND state_change < {_A_WHILE_AGO}
     ) AS is_blocked,
     EXISTS (SELECT FROM {_WRITER} AND query = 'COMMIT' AND state_change < {_A_WHILE_AGO}) AS is_saving,
+    EXISTS (
+        SELECT FROM {_WRITER} AND wait_event_type <> 'Client' AND state_change < {_A_WHILE_AGO}
+    ) AS writer_waits,
+    ARRAY(
+        SELECT pid FROM pg_stat_activity WHERE wait_event <> 'ClientWrite' AND state_change < {_A_WHILE_AGO}
+    ) AS waiting,
     (SELECT coalesce(application_name, '') FROM {_WRITER} LIMIT 1) AS writer,
     ARRAY(
         SELECT '{engine.REPLICA_SESSION}' || objid FROM {_LOCKS} AND classid = {ALIVE_LOCKS} AND objsubid = 2
@@ -72,19 +78,31 @@ class Lookout:
         if fault is Fault.SILENT and any(each.is_connected for each in stuck):
             self._database.sockets.cut()
 
-    async def stall(self) -> Fault | None:
-        """None if the database is idle or only busy. Takes a second at most."""
+    async def stall(self, *, hung_writes: bool = False, hung_reads: bool = False) -> Fault | None:
+        """None if the database is idle or only busy. Takes a second at most.
+
+        A hang counts only if asked for. A very slow disk looks the same, so it is no reason to undo anything.
+        """
         slow = {each: each.served for each in list(self._database.sessions) if _is_slow(each)}
         if not slow:
             return None
         question, fault = self._next_question(), None
+        computed = {each: each.cpu_time() for each in slow}
         for _ in range(_STEPS):
             newer = self._next_question()
             await asyncio.sleep(_STEP_SECONDS)
             question = newer if newer and newer.done() else question
             still = [each for each, served in slow.items() if each.served == served]
-            if not (still and (fault := self._suspect(still, question))):
+            if not still:
                 return None
+            fault = self._suspect(still, question)
+            if not fault:
+                resting = [each for each in still if each.cpu_time() == computed[each] is not None]
+                waits = question.result() if question else None
+                writes, reads = self._hangs(still, resting, waits)
+                if not ((hung_writes and writes) or (hung_reads and reads)):
+                    return None
+                fault = Fault.HUNG
         return fault
 
     async def close_database(self) -> None:
@@ -112,6 +130,19 @@ class Lookout:
         else:
             fault = self._what_holds_the_writer(question.result()) if writer in slow else None
         return fault or (Fault.SILENT if any(each.busy_seconds > _LONGEST_SECONDS for each in slow) else None)
+
+    def _hangs(self, slow: list[Session], resting: list[Session], waits: Any) -> tuple[bool, bool]:
+        """For writes and for reads: whether neither this process nor PostgreSQL is working on them."""
+        hung, writer = resting, self._database.writer
+        if waits is not None:
+            # The driver polls while it waits, so its thread never quite rests.
+            idle_here = (each for each in slow if each in resting or each.awaits_postgresql)
+            hung = [each for each in idle_here if each.backend in waits.waiting]
+        # Without its turn, the writer is behind another replica's.
+        writes = writer in hung if writer.has_turn else bool(writer in slow and waits and waits.writer_waits)
+        others = (each for each in list(self._database.sessions) if each not in (writer, self._session))
+        readers = [each for each in others if each.busy_seconds]
+        return writes, bool(readers) and all(each in hung for each in readers)
 
     def _what_holds_the_writer(self, waits: Any) -> Fault | None:
         if waits.is_saving:

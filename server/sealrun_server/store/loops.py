@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from sealrun_server.store import waiting
 from sealrun_server.store.engine import Unavailable
 from sealrun_server.store.faults import Fault, NotDone
 from sealrun_server.store.wakeups import woken
 
 _RETRY_SECONDS = 0.5
+_HUNG_SECONDS = 1
 _LATE_SECONDS = 15
 # Longer than the store lets a transaction take, so that a round is not ended while it waits for one.
 _STUCK_SECONDS = 90
@@ -24,7 +26,7 @@ class Loop:
     name: str
     # One bounded piece of work. True if there is more to do at once.
     round: Callable[[], Awaitable[bool | None]]
-    # Calls are not served without it.
+    # Calls are not served without it. Its round may wait only for the database, or for a `Turn`.
     vital: bool = False
     # The rest between rounds, which the event cuts short. With None, only the event ends it.
     seconds: float | None = 1
@@ -62,7 +64,8 @@ class Supervisor:
             if loop.vital != vital:
                 continue
             seconds = 0 if state.began is None else time.monotonic() - state.began - loop.allowed_seconds
-            if state.was_stuck or (seconds > _LATE_SECONDS and not database_is_busy):
+            is_hung = vital and min(seconds, waiting.seconds_out_of_line(state.task)) > _HUNG_SECONDS
+            if is_hung or state.was_stuck or (seconds > _LATE_SECONDS and not database_is_busy):
                 return f"The server's loop for {loop.name} is stuck."
             if state.failures > 1 or state.task.done():
                 return f"The server's loop for {loop.name} keeps failing."
@@ -91,6 +94,7 @@ class Supervisor:
 
     async def _one_round(self, loop: Loop, state: _State) -> bool | None:
         limit, state.began = asyncio.timeout(_STUCK_SECONDS + loop.allowed_seconds), time.monotonic()
+        waiting.follow(state.task)
         try:
             async with limit:
                 return await loop.round()

@@ -1,6 +1,8 @@
 """Each database thread's connection, and how far it has got, so that another thread can tell that it is stuck."""
 
 import socket
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +14,8 @@ from sqlalchemy import Connection, Engine, event
 from sealrun_server.store import engine
 from sealrun_server.store.faults import Fault, NotDone, Unsettled, fault_behind
 
+# libpq's PQTRANS_ACTIVE.
+_STATEMENT_SENT = 1
 log = structlog.get_logger()
 
 
@@ -51,6 +55,10 @@ class Session:
         # How many of its transactions the database has seen through, and what ended the last if it did not.
         self.served = 0
         self.fault: Fault | None = None
+        # Of the latest transaction: its process in PostgreSQL, and the driver's handle on that.
+        self.backend: int | None = None
+        self._driver: Any = None
+        self._cpu_clock: int | None = None
 
     @property
     def busy_seconds(self) -> float:
@@ -61,11 +69,23 @@ class Session:
     def is_connected(self) -> bool:
         return self._connection is not None and not self._connection.invalidated
 
+    @property
+    def awaits_postgresql(self) -> bool:
+        return self._driver is not None and self._driver.transaction_status == _STATEMENT_SENT
+
+    def cpu_time(self) -> int | None:
+        """How much its thread has computed so far. None where the system does not tell."""
+        if sys.platform == "linux" and self._cpu_clock is not None:
+            with suppress(OSError):
+                return time.clock_gettime_ns(self._cpu_clock)
+        return None
+
     @contextmanager
     def transaction(self, *, writes: bool, replica: str | None = None) -> Iterator[Connection]:
         fault, self._began = None, time.monotonic()
         try:
             self._connection = self._connection or self._source.connect()
+            self._note_workers(self._connection)
             with engine.transaction(self._connection, writes=writes, replica=replica):
                 self.has_turn = True
                 yield self._connection
@@ -81,6 +101,14 @@ class Session:
         finally:
             self.served += fault is None
             self._began, self.has_turn, self.is_committing, self.fault = None, False, False, fault
+
+    def _note_workers(self, connection: Connection) -> None:
+        if sys.platform == "linux":
+            self._cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
+        if connection.dialect.name == "postgresql":
+            driver: Any = connection.connection.driver_connection
+            if driver.pgconn is not self._driver:
+                self._driver, self.backend = driver.pgconn, driver.pgconn.backend_pid
 
     def close(self) -> None:
         if self._connection:
