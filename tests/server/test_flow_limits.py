@@ -57,7 +57,10 @@ def test_no_step_acts_on_output_that_was_cut(site, device):
 
 
 def test_a_cut_sub_flow_still_says_what_it_skipped(site, device):
-    loop = {"key": "each", "loop": [1], "on_failure": "skip", "steps": [step("a", site.publish("exit 3"))]}
+    exits = step("a", site.publish("exit $n", parameters=[{"name": "n"}]), n="{{item}}")
+    skipping = {"on_failure": "skip", "loop": "{{item}}", "steps": [exits]}
+    # One inner loop that did nothing is one failed item of the outer.
+    loop = skipping | {"key": "each", "loop": [["3"], ["0"]], "steps": [skipping | {"key": "some"}]}
     inner = publish_flow(site, [loop, step("long", site.publish("printf %1100000s x"))])
     result = run(site, publish_flow(site, [step("inner", inner)]), device)
     assert (result["status"], result["truncated"]) == ("succeeded", True)

@@ -119,6 +119,11 @@ def test_a_loop_keeps_order_and_skips_or_stops(site, device, tmp_path, parallel)
     assert (
         "1 step failed and was skipped. Step 'each[1].write' ended as failed. The script" in result["message"]
     )
+    assert (result["status"], run(site, skipping, device, items=[])["status"]) == ("succeeded", "succeeded")
+    result = run(site, skipping, device, items=["bad", "bad"])
+    assert (result["status"], result["steps"][0]["status"]) == ("failed", "failed")
+    assert result["output"] == {"output": [None, None], "failed": 2}
+    assert "Every item of the loop 'each' failed" in result["message"]
     assert "max_items" in run(site, skipping, device, items=list("vwxyz"))["message"]
     assert sorted(lines(file)) == ["a", "c"]
     result = run(site, publish_flow(site, [loop], **options), device, items=["d", "bad", "e"])

@@ -51,6 +51,8 @@ class Walk:
         self._records: dict[str, StepRecord] = {}
         self._unsaved: dict[str, StepRecord] = {}
         self._skipped: list[StepRecord] = []
+        # The paths of the loops that skipped every item. The flow goes on, and fails at its end.
+        self._fruitless: set[str] = set()
         self._read_untrusted = False
         self._evaluator = Evaluator(share_of(job.run.person_id), budget, {}, not job.run.client_id)
 
@@ -72,7 +74,8 @@ class Walk:
             is_cut = self._flow.output is None and any(
                 message.startswith(_CUT) for _, message in self._messages_of_successes()
             )
-            ending = Ending(Status.SUCCEEDED, output, message=self._what_was_skipped(), truncated=is_cut)
+            status = Status.FAILED if self._fruitless else Status.SUCCEEDED
+            ending = Ending(status, output, message=self._what_was_skipped(), truncated=is_cut)
         except _StepFailed as failure:
             ending = self._ending_of(failure)
         except (OverBudget, Invalid) as error:
@@ -84,7 +87,7 @@ class Walk:
         return [(each.path, each.message or "") for each in records if each.status == Status.SUCCEEDED]
 
     def _what_was_skipped(self) -> str | None:
-        """Its status is `succeeded`, and its output need not show what a loop or a sub-flow left undone."""
+        """Its status and its output need not show what a loop or a sub-flow left undone."""
         count = len(self._skipped)
         notes = [
             f"Step '{each.path}' ended as {each.status}. {each.message or ''}".strip()
@@ -97,7 +100,7 @@ class Walk:
         ]
         if not notes:
             return None
-        parts = [_SKIPPED]
+        parts = [_SKIPPED, *(f"Every item of the loop '{path}' failed." for path in sorted(self._fruitless))]
         if count:
             parts.append(
                 "1 step failed and was skipped." if count == 1 else f"{count} steps failed and were skipped."
@@ -154,7 +157,8 @@ class Walk:
                 return result
             if step.kind is StepKind.LOOP:
                 outputs, failed = await self._loop(step, root, path)
-                self._end(record, Status.SUCCEEDED, {"items": len(outputs), "failed": failed})
+                status = Status.FAILED if path in self._fruitless else Status.SUCCEEDED
+                self._end(record, status, {"items": len(outputs), "failed": failed})
                 return {"output": as_json(outputs), "failed": failed}
             if record.status == Status.RUNNING and step.kind is StepKind.TOOL:
                 record, stderr = await self._call(step, root, record)
@@ -213,7 +217,17 @@ class Walk:
         if failures and step.on_failure is OnFailure.STOP:
             raise failures[0]
         self._skipped += [each.record for each in failures]
+        if step.on_failure is OnFailure.SKIP:
+            self._note_if_fruitless(path, len(items), failures)
         return outputs, len(failures)
+
+    def _note_if_fruitless(self, path: str, items: int, failures: Sequence[_StepFailed]) -> None:
+        """An item with such a loop inside it counts as failed, so it is for this loop to tolerate."""
+        inner = {each for each in self._fruitless if each.startswith(f"{path}[")}
+        self._fruitless -= inner
+        failed = inner | {each.record.path for each in failures}
+        if items and len({each.removeprefix(path).partition("]")[0] for each in failed}) == items:
+            self._fruitless.add(path)
 
     async def _call(self, step: Step, root: Scope, record: StepRecord) -> tuple[StepRecord, str]:
         """With its standard error, if it did not succeed."""
