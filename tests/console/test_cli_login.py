@@ -16,7 +16,7 @@ from sealrun_server.access.pkce import challenge_of
 from sealrun_server.doors.cli.api import Api
 from sealrun_shared.errors import SealrunError
 from tests.support import needs
-from tests.support.browser import add_authenticator, add_passkey, check_page, running_browser, sign_in
+from tests.support.browser import add_authenticator, add_passkey, check_page, sign_in
 from tests.support.installation import running_installation
 from tests.support.oauth import console_of
 from tests.support.processes import free_port, wait_until
@@ -26,13 +26,6 @@ from tests.support.workstation import Workstation
 @pytest.fixture
 def machine(tmp_path):
     return Workstation(tmp_path)
-
-
-@pytest.fixture
-async def browser():
-    """Unlike `open_as`, its pages may leave the server, for the CLI's port."""
-    async with running_browser() as running:
-        yield running
 
 
 async def signed_in(browser, site, person):

@@ -14,7 +14,6 @@ from tests.support.browser import (
     add_passkey,
     check_page,
     new_page,
-    running_browser,
     sign_in,
 )
 from tests.support.installation import call, refusal, running_installation, unique
@@ -24,7 +23,7 @@ from tests.support.processes import free_port
 PASSWORD = "a long and unusual passphrase"
 
 
-async def test_the_sdk_signs_in_gets_consent_and_runs_a_tool(site, device):
+async def test_the_sdk_signs_in_gets_consent_and_runs_a_tool(site, browser, device):
     person, faults = site.add_person("admin"), []
     console_of(site, person).put("/account/password", json={"password": PASSWORD}).raise_for_status()
     reading, changing = site.publish("echo through-oauth"), site.publish(risk="low")
@@ -55,13 +54,10 @@ async def test_the_sdk_signs_in_gets_consent_and_runs_a_tool(site, device):
             site.sql("DELETE FROM credentials WHERE client_id IS NOT NULL AND expires_at IS NOT NULL")
             assert (await call(client, "run_tool", tool=reading))["status"] == "succeeded"
 
-    async with running_browser() as browser:
-        page = await new_page(browser, site, faults)
-        await asyncio.gather(answer(page), use())
-        await page.goto("/clients")
-        await expect(page.get_by_role("row", name=f"Test Desk ({person.name})")).to_contain_text(
-            "OAuth grant"
-        )
+    page = await new_page(browser, site, faults)
+    await asyncio.gather(answer(page), use())
+    await page.goto("/clients")
+    await expect(page.get_by_role("row", name=f"Test Desk ({person.name})")).to_contain_text("OAuth grant")
     assert [each for each in faults if not each.startswith(("http://127.0.0.1:", "http://localhost:"))] == []
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 import httpx2
 import pytest
+import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.support import needs
@@ -66,10 +67,9 @@ def company(tmp_path_factory, url, provider):
         yield made
 
 
-@pytest.fixture
-async def visit(open_as, company):
+@pytest_asyncio.fixture(loop_scope="session")
+async def visit(browser, company):
     """A page that may also go to the provider and to the port of `sealrun login`."""
-    browser = (await open_as(None, company)).context.browser
     context = await browser.new_context(base_url=company.url)
     ours = (company.url, "http://127.0.0.1:")
     # The provider's page links to a style sheet on the internet.

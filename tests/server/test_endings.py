@@ -35,7 +35,7 @@ def site(database_settings, tmp_path_factory):
 
 
 def browser(site):
-    return httpx2.Client(base_url=site.url, trust_env=False, timeout=60)
+    return httpx2.Client(base_url=site.url, verify=site.verify, trust_env=False, timeout=60)
 
 
 def works(site, token):

@@ -63,7 +63,7 @@ class Visitor:
         } | claims
         self.name = self.claims["email"]
         provider.people[self.subject] = self.claims
-        self.http = httpx2.Client(base_url=site.url, trust_env=False)
+        self.http = httpx2.Client(base_url=site.url, verify=site.verify, trust_env=False)
 
     def go_to_provider(self, next_path="/", **script):
         url = self.http.get("/sign-in/sso", params={"next": next_path}).headers["location"]

@@ -151,8 +151,10 @@ class Installation:
     @property
     def verify(self):
         """For an HTTP client: the server's own authority, where it has one."""
-        authority = self.folder.authority
-        return ssl.create_default_context(cafile=authority) if authority.exists() else True
+        if self.folder.authority.exists():
+            return ssl.create_default_context(cafile=self.folder.authority)
+        # Loading the system's authorities takes longer than most requests, and plain HTTP needs none.
+        return self.url.startswith("https:")
 
     def client_environment(self, token):
         """What the CLI and the stdio bridge need on another machine."""
