@@ -195,10 +195,10 @@ def remove(tx: Transaction, record: T) -> None:
         raise Conflict(f"{record.name} is in use by {', '.join(users[:5])}{more}. {remedy}")
     tx.execute(delete(_TABLES[type(record)]).filter_by(name=record.name))
     if isinstance(record, Connector):
-        _end_acceptances(tx, record.name)
+        end_acceptances(tx, record.name)
 
 
-def _end_acceptances(tx: Transaction, name: str) -> None:
+def end_acceptances(tx: Transaction, name: str) -> None:
     """An archived tool that is brought back would call whichever connector has the name by then."""
     archived = select(tools.c.id, tools.c.published_digest).where(tools.c.archived, tools.c.published > 0)
     for tool in tx.all(archived):

@@ -120,9 +120,12 @@ def set_device_owner(tx: Transaction, principal: Principal, name: str, change: O
 def tag_device(tx: Transaction, principal: Principal, name: str, change: TagChange) -> Device:
     device = _as_seen(tx, name, change)
     before = register.tags_of(tx, [device.id])[device.id]
-    tags = sorted({*before, *check_tags(change.add)} - set(check_tags(change.remove)))
+    removed = set(check_tags(change.remove))
+    tags = sorted({*before, *check_tags(change.add)} - removed)
     register.set_tags(tx, device.id, tags)
-    log.record(tx, principal, "device.tagged", device=device.name, device_id=device.id, tags=tags)
+    # Even one that it does not have: a later backup may.
+    about = {"device_id": device.id, "tags": tags, "removed": sorted(removed) or None}
+    log.record(tx, principal, "device.tagged", device=device.name, **about)
     stop_disallowed(tx, executions.c.device_id == device.id)
     return _describe(tx, name)
 

@@ -12,9 +12,9 @@ def end_descendants(tx: Transaction, newer: NewerData, parted_at: int) -> list[R
     """Repeat its revocations on the credentials that it did not know. About the others, it has decided itself."""
 
     def ids(table: Table, done_at: str) -> set[str]:
-        return {row["id"] for row in newer.rows.get(table, ()) if (row[done_at] or 0) > parted_at}
+        return {row["id"] for row in newer.rows(table) if (row[done_at] or 0) > parted_at}
 
-    known = {row["id"] for row in newer.rows[tables.origins]}
+    known = {row["id"] for row in newer.rows(tables.origins)}
     revoked = ids(tables.origins, "revoked_at")
     first = [row for row in tx.all(select(tables.origins)) if row.id in revoked]
     for person_id in ids(tables.people, "sign_in_reset_at"):

@@ -66,7 +66,7 @@ def _newer_chains(home: Home, folders: Sequence[Folder], found: Found) -> list[l
         except (OSError, ValueError, msgspec.DecodeError):
             found.warnings.append(f"{folder.later_trust} cannot be read. Check `sealrun keys list`.")
     for data in found.data:
-        rows = sorted(data.rows.get(trust_documents, []), key=lambda row: row["version"])
+        rows = sorted(data.rows(trust_documents), key=lambda row: row["version"])
         listings.append([row["envelope"] for row in rows if row["version"] > 1])
     return [_verified(home.first_trust, each) for each in listings]
 
@@ -82,7 +82,7 @@ def _newest(chains: Sequence[Sequence[Trust]], found: Found) -> list[Trust]:
 
 
 def _known_to_be_lost(found: Found) -> Iterator[Envelope]:
-    for row in (row for data in found.data for row in data.rows.get(lost_trust_documents, [])):
+    for row in (row for data in found.data for row in data.rows(lost_trust_documents)):
         with suppress(Invalid):
             yield messages.decode(row["envelope"], Envelope)
 

@@ -12,29 +12,27 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 from sqlalchemy import Table, delete, insert, select, update
-from sqlalchemy.exc import DataError, IntegrityError
 
 from sealrun_server.access.organization import Choices, stricter_choices, write_choices
 from sealrun_server.access.people import person_proof
 from sealrun_server.access.principal import PersonRole
 from sealrun_server.access.scope import Scope
-from sealrun_server.connectors.register import Connector, TokenProvider, sealed_form, unsealed
+from sealrun_server.connectors.register import end_acceptances, sealed_form, unsealed
 from sealrun_server.devices.trust import TRUST_COLUMNS
 from sealrun_server.operations.access.scopes import forget_connector
-from sealrun_server.operations.installation.baseline import Baseline, Row
 from sealrun_server.operations.installation.carry_descendants import end_descendants
+from sealrun_server.operations.installation.compared import ADDRESSES, DAMAGE, Row, compared, key_of
 from sealrun_server.operations.installation.newer_data import Found, NewerData
 from sealrun_server.runs.confirmers import APPROVERS
 from sealrun_server.runs.policy import Policy
 from sealrun_server.store import tables
 from sealrun_server.store.transaction import Transaction
-from sealrun_shared.errors import Untrusted
 
 # Given the backup's row and the newer one, the values that the restored row takes. None removes it.
 Narrow = Callable[[Transaction, Row, Row], Row | None]
 
 DISABLED = {"enabled": False, "disabled_by_admin": True}
-_DELETED = DISABLED | {"archived": True, "ai_access": False, "clearance": None}
+_DELETED = DISABLED | {"archived": True, "ai_access": False}
 _STRICTNESS: list[str | None] = [Policy.AUTO, None, Policy.CONFIRM, Policy.DENY]
 _TIME_IN_ID = re.compile(r"[a-z]+_([0-9a-f]{14})[0-9a-f]{16}")
 _NAMED = (tables.people, tables.groups, tables.clients, tables.devices)
@@ -54,10 +52,11 @@ _WORDS = {
     "suspended": "suspended",
     "made_suspended": "what they made for others is suspended",
     "subject": "newer link kept",
+    "mapped_group_ids": "the provider's newer groups kept",
 }
 _UNTOLD = {
     *("proof", "name_key", "disabled_by_admin", "stamp", "clearance", "sign_count", "untrusted_read_at"),
-    *("confirmed_until", *TRUST_COLUMNS, *(set(tables.sso_accounts.c.keys()) - {"subject"})),
+    *("confirmed_until", *TRUST_COLUMNS, *(set(tables.sso_accounts.c.keys()) - set(_WORDS))),
 }
 
 
@@ -81,10 +80,6 @@ class Rule:
 
 def _by_column(**choosers: Callable[[Any, Any], Any]) -> Narrow:
     return lambda _, old, new: {name: choose(old[name], new[name]) for name, choose in choosers.items()}
-
-
-def _newer(_: Transaction, __: Row, new: Row) -> Row:
-    return new
 
 
 def _if_same(column: str) -> Narrow:
@@ -173,19 +168,26 @@ def _device(tx: Transaction, old: Row, new: Row) -> Row:
     return (flags(tx, old, new) or {}) | {name: latest[name] for name in TRUST_COLUMNS}
 
 
-def _common_hosts(model: type[Any], *lists: str) -> Narrow:
-    def narrow(tx: Transaction, *rows: Row) -> Row | None:
-        old, new = (unsealed(tx, model, row["name"], row["sealed"]) for row in rows)
+def _common_hosts(table: Table) -> Narrow:
+    model, lists = ADDRESSES[table]
+
+    def narrow(tx: Transaction, old: Row, new: Row) -> Row | None:
         # It was removed, and another has its name.
-        if old.id != new.id:
+        if old["id"] != new["id"]:
             return None
-        kept = {
-            name: tuple(each for each in getattr(old, name) if each in getattr(new, name)) for name in lists
-        }
-        narrowed = msgspec.structs.replace(old, **kept)
-        return {} if narrowed == old else {"sealed": sealed_form(tx, narrowed)}
+        before = unsealed(tx, model, old["name"], old["sealed"])
+        kept = {name: tuple(each for each in old[name] if each in new[name]) for name in lists}
+        narrowed = msgspec.structs.replace(before, **kept)
+        return {} if narrowed == before else {"sealed": sealed_form(tx, narrowed)}
 
     return narrow
+
+
+def _sso_account(tx: Transaction, old: Row, new: Row) -> Row:
+    """The provider takes back only the groups that the account lists, so the others must go now."""
+    left = tables.group_members.c.group_id.in_(set(old["mapped_group_ids"]) - set(new["mapped_group_ids"]))
+    tx.execute(delete(tables.group_members).filter_by(person_id=old["person_id"]).where(left))
+    return new
 
 
 def _choices(_: Transaction, old: Row, new: Row) -> Row:
@@ -198,12 +200,12 @@ RULES: Mapping[Table, Rule] = {
     tables.organization: Rule("policy", _choices, _stays),
     tables.people: Rule("person", _person, _stays),
     # A link limits its person to what the provider says, and the backup's refresh token is spent.
-    tables.sso_accounts: Rule("single sign-on", _newer, takes_new=lambda _: True),
+    tables.sso_accounts: Rule("single sign-on", _sso_account, takes_new=lambda _: True),
     tables.groups: Rule("group", _by_column(scope=_common_scope)),
     tables.group_members: Rule("group member"),
     tables.credentials: Rule("credential", _credential),
     tables.origins: Rule("credential", _by_column(suspended=max), _stays),
-    tables.passwords: Rule("password", _if_same("sealed_hash")),
+    tables.passwords: Rule("password", _if_same("fingerprint")),
     tables.passkeys: Rule("passkey", _by_column(sign_count=max)),
     tables.clients: Rule(
         "AI client",
@@ -230,13 +232,9 @@ RULES: Mapping[Table, Rule] = {
     tables.invites: Rule("invite", _by_column(uses_left=min, expires_at=min)),
     tables.tools: Rule("tool", _tool, lambda _: _DELETED),
     tables.token_providers: Rule(
-        "token provider",
-        _common_hosts(TokenProvider, "urls", "internal_hosts"),
-        added_by="token_provider.added",
+        "token provider", _common_hosts(tables.token_providers), added_by="token_provider.added"
     ),
-    tables.connectors: Rule(
-        "connector", _common_hosts(Connector, "allowed_hosts", "internal_hosts"), added_by="connector.added"
-    ),
+    tables.connectors: Rule("connector", _common_hosts(tables.connectors), added_by="connector.added"),
     tables.stored_secrets: Rule("secret"),
     tables.secret_bindings: Rule("secret binding", _if_same("proof")),
 }
@@ -246,26 +244,27 @@ RULES: Mapping[Table, Rule] = {
 class _Carrying:
     tx: Transaction
     newer: NewerData
-    baseline: Baseline
     names: dict[str, str]
     carried: list[Carried] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def carry(self, table: Table, rule: Rule) -> None:
-        newer_rows = {_key(table, row): row for row in self.newer.rows[table]}
-        restored = self.tx.all(select(table).order_by(*table.primary_key))
-        old_rows = {_key(table, row._asdict()): row._asdict() for row in restored}
+        newer_rows, decided = self.newer.period.rows[table.name], self._decided(table)
+        restored = (row._asdict() for row in self.tx.all(select(table).order_by(*table.primary_key)))
+        old_rows = {key_of(table, row): row | compared(self.tx, table, row) for row in restored}
         for key, old in old_rows.items():
-            if key not in newer_rows and self._was_known(table, rule, old):
+            if key not in newer_rows and (
+                self._was_known(rule, table, old) if decided is None else key in decided
+            ):
                 self._change(table, rule, old, rule.if_gone(old))
         for key, row in newer_rows.items():
-            if not (changes := self.baseline.changes(table, row)):
+            if not (columns := row.keys() if decided is None else decided.get(key)):
                 continue
-            new = old_rows.get(key, row) | changes
+            new = old_rows.get(key, row) | {name: row[name] for name in columns}
             if key in old_rows:
                 values = rule.narrow(self.tx, old_rows[key], new)
                 self._change(table, rule, old_rows[key], values)
-                if values is not None and new.get("sealed") != old_rows[key].get("sealed"):
+                if values is not None and new.get("fingerprint") != old_rows[key].get("fingerprint"):
                     self.warnings.append(
                         f"The {rule.kind} {new['name']} was changed since the backup, and is back as it was. "
                         "If you had replaced its secret, set that again."
@@ -287,12 +286,17 @@ class _Carrying:
             ]:
                 self._tell(table, rule, old, "; ".join(told))
 
-    def _was_known(self, table: Table, rule: Rule, row: Row) -> bool:
+    def _decided(self, table: Table) -> dict[str, set[str]] | None:
+        """Data that parted from the backup holds an older backup's values too. None where every value counts."""
+        decided = self.newer.period.decided
+        return None if decided is None or self.newer.parted_at is None else decided[table.name]
+
+    def _was_known(self, rule: Rule, table: Table, row: Row) -> bool:
         """Data that parted from the backup's history cannot have removed what was made after that."""
-        if self.newer.parted_at is None:
+        if self.newer.parted_at is None or row.get("id") in self.newer.period.rows.get(
+            tables.origins.name, {}
+        ):
             return True
-        if table.name in self.baseline.checksums:
-            return self.baseline.has(table, row)
         if rule.added_by:
             entry = tables.audit_entries.c
             since = select(entry.details).where(
@@ -327,24 +331,25 @@ def carry_over(tx: Transaction, found: Found) -> list[Carried]:
     write_choices(tx)
     # Oldest first, so that where a newer value is taken, the newest stays.
     for newer in reversed(found.data):
-        for table in (each for each in RULES if each in newer.rows):
-            carrying = _Carrying(tx, newer, found.baseline_of(newer), names)
+        for table in (each for each in RULES if each.name in newer.period.rows):
+            carrying = _Carrying(tx, newer, names)
             tx.connection.exec_driver_sql("SAVEPOINT carrying")
             try:
                 carrying.carry(table, RULES[table])
-            except (IntegrityError, DataError, ValueError, TypeError, msgspec.DecodeError, Untrusted):
+            except DAMAGE:
                 tx.connection.exec_driver_sql("ROLLBACK TO carrying")
                 found.warn_of_damage(newer.place, [table.name])
             else:
                 carried += carrying.carried
                 found.warnings += [each for each in carrying.warnings if each not in found.warnings]
-        if newer.parted_at is not None and tables.origins in newer.rows:
+        if newer.parted_at is not None and newer.rows(tables.origins):
             for row in end_descendants(tx, newer, newer.parted_at):
                 name = ", ".join(filter(None, (row.name, names.get(row.person_id))))
                 carried.append(Carried(kind=row.kind, name=name, change="ended with what made it"))
     for each in carried:
         if (each.kind, each.change) == ("connector", "removed"):
             forget_connector(tx, each.name)
+            end_acceptances(tx, each.name)
     return carried
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection, Table, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -14,37 +13,43 @@ from sealrun_server.access.people import secret_fits
 from sealrun_server.audit.log import head
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
-from sealrun_server.operations.installation.baseline import DECIDING, Baseline, Row, baselines_among
+from sealrun_server.operations.installation.baseline import DECIDING
+from sealrun_server.operations.installation.compared import DAMAGE, Row, compared_rows
+from sealrun_server.operations.installation.memory import Mark, Memory, Period, recall
 from sealrun_server.store import engine
 from sealrun_server.store.copying import copy_what_is_readable
-from sealrun_server.store.tables import audit_entries, people
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.tables import audit_entries, people, restore_memory
+from sealrun_server.store.transaction import Transaction, new_id
 
 # Begins the name of a folder or a schema that a restore set aside. The time follows.
 ASIDE_PREFIX = "replaced_"
+_ENTRY = audit_entries.c
+_MARKS = select(*_ENTRY["number", "hash", "at"]).order_by(_ENTRY.number)
 
 
 @dataclass
 class NewerData:
     place: str
-    # In today's schema. A table that could not be read is left out.
-    rows: dict[Table, list[Row]]
-    # Set where it does not continue the backup: the time of the last audit entry that both have.
+    period: Period
+    # Set where it does not continue the backup: the time of the last backup that both descend from.
     parted_at: int | None
-    newest_hash: str
-    baselines: list[Baseline]
+
+    def rows(self, table: Table) -> list[Row]:
+        return list(self.period.rows.get(table.name, {}).values())
 
 
 @dataclass
 class Found:
+    # What the backup does not know of, newest first.
     data: list[NewerData] = field(default_factory=list)
+    # All that is to be remembered, newest first.
+    periods: dict[Mark, Period] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    # The newest audit hash of each database that was read whole.
-    sources: set[str] = field(default_factory=set)
 
-    def baseline_of(self, newer: NewerData) -> Baseline:
-        """What its restore carried over is no decision, as long as the data that it came from can speak for itself."""
-        return next((each for each in newer.baselines if each.sources <= self.sources), Baseline())
+    @property
+    def is_complete(self) -> bool:
+        """Data that continues the backup has been through every restore before its own."""
+        return any(each.parted_at is None and not each.period.damaged for each in self.data)
 
     def warn_of_damage(self, place: str, tables: Iterable[str]) -> None:
         self.warnings.append(
@@ -58,27 +63,52 @@ def earlier_folders(folder: Folder) -> list[Folder]:
     return [folder, *map(Folder, sorted(folder.path.glob(f"{ASIDE_PREFIX}*"), reverse=True))]
 
 
-def find_newer_data(folder: Folder, home: Home, backup: Connection, tables: list[Table]) -> Found:
-    """Those tables of the present data. Where that came from another restore, also of what it replaced."""
-    found = Found()
-    for place, url, schema in _places(folder, home):
+def find_newer_data(folder: Folder, backup: Transaction, tables: list[Table]) -> Found:
+    """The present data, and what it remembers. What was set aside is read only where those leave a gap."""
+    found, own = Found(), _read_periods(backup.connection, backup, tables)
+    for place, url, schema in _places(folder, backup.home):
         try:
             with engine.opened(url) as source:
                 if schema:
                     name = source.dialect.identifier_preparer.quote(schema)
                     source.exec_driver_sql(f"SET search_path TO {name}")
-                if data := _read(place, source, backup, home, tables, found):
-                    found.data.append(data)
-                    if data.parted_at is None and len(data.rows) == len(tables):
-                        return found
+                if not inspect(source).get_table_names():
+                    continue
+                periods = _read_periods(source, backup, tables)
         except (SQLAlchemyError, ValueError) as error:
             cause = getattr(error, "orig", error)
             found.warnings.append(f"Nothing was carried over from {place}, which cannot be read: {cause}.")
-    if all(data.parted_at is not None for data in found.data):
+            continue
+        if not periods:
+            found.warnings.append(f"Nothing was carried over from {place}, which is another installation's.")
+        for period in periods:
+            if found.periods.setdefault(period.end, period) is period and not found.is_complete:
+                where = place if period is periods[0] else "the data that an earlier restore replaced"
+                _add_if_newer(found, where, period, backup, own)
+        if found.is_complete:
+            break
+    is_continued = any(data.parted_at is None for data in found.data)
+    if not is_continued:
         found.warnings.append(
             "No data that continues this backup was found. Whatever was revoked or disabled since may be back."
         )
+    # Then the backup is the last that is known of its own period.
+    for period in own[1:] if is_continued else own:
+        found.periods.setdefault(period.end, period)
     return found
+
+
+def _add_if_newer(found: Found, place: str, period: Period, backup: Transaction, own: list[Period]) -> None:
+    marks = _backup_marks(backup.connection)
+    parted_at = None
+    if set(marks[-1:]).isdisjoint(period.backups):
+        is_known = any(each.end == period.end for each in own)
+        if is_known or _mark(backup.connection, period.end.number) == period.end:
+            return
+        parted_at = max((each.at for each in set(marks).intersection(period.backups)), default=0)
+    found.data.append(NewerData(place, period, parted_at))
+    if period.damaged:
+        found.warn_of_damage(place, period.damaged)
 
 
 def _places(folder: Folder, home: Home) -> Iterator[tuple[str, str, str | None]]:
@@ -95,56 +125,62 @@ def _places(folder: Folder, home: Home) -> Iterator[tuple[str, str, str | None]]
         yield str(path), f"sqlite:///{path}", None
 
 
-def _read(
-    place: str, source: Connection, backup: Connection, home: Home, tables: list[Table], found: Found
-) -> NewerData | None:
-    """None for what is empty, another installation's, or no newer than the backup."""
-    if not inspect(source).get_table_names():
-        return None
-    parted_at, shared, newest = None, 0, ""
-    # Without its audit log, the data is taken to be newer.
-    with suppress(SQLAlchemyError):
-        shared, at = _last_shared_entry(source, backup, home)
-        last, newest, _ = head(Transaction(source, home))
-        if shared < head(Transaction(backup, home))[0]:
-            parted_at = at
-            if shared and shared == last:
-                found.sources.add(newest)
-                return None
-    with engine.opened("sqlite://") as copy:
-        # A table may be missing, and its rows must not take those of others with them.
-        copy.exec_driver_sql("PRAGMA foreign_keys=OFF")
-        unreadable = copy_what_is_readable(source, copy, {table.name for table in tables})
-        engine.upgrade(copy, vault=home.vault)
-        rows = {
-            table: [row._asdict() for row in copy.execute(select(table))]
-            for table in tables
-            if table.name not in unreadable
-        }
-        if rows.get(people) and not secret_fits(Transaction(copy, home)):
-            found.warnings.append(f"Nothing was carried over from {place}, which is another installation's.")
-            return None
-    if unreadable:
-        found.warn_of_damage(place, unreadable)
-    elif newest:
-        found.sources.add(newest)
-    baselines = []
-    if parted_at is not None:
-        entry = audit_entries.c
-        since = select(*entry["action", "tool", "details"]).where(
-            entry.number > shared, entry.action.in_(DECIDING)
-        )
-        with suppress(SQLAlchemyError):
-            baselines = baselines_among(rows, shared, source.execute(since).all())
-    return NewerData(place, rows, parted_at, newest, baselines)
+def _read_periods(source: Connection, backup: Transaction, tables: list[Table]) -> list[Period]:
+    """A database's own period, then those that it remembers. There are none in another installation's."""
+    if source is backup.connection:
+        period, memory = _read_rows(backup, tables, set())
+    else:
+        with engine.opened("sqlite://") as copy:
+            # A table may be missing, and its rows must not take those of others with them.
+            copy.exec_driver_sql("PRAGMA foreign_keys=OFF")
+            unreadable = copy_what_is_readable(
+                source, copy, {each.name for each in (*tables, restore_memory)}
+            )
+            engine.upgrade(copy, vault=backup.home.vault)
+            tx = Transaction(copy, backup.home)
+            if tx.first(select(people)) and not secret_fits(tx):
+                return []
+            period, memory = _read_rows(tx, tables, unreadable)
+    try:
+        period.end, period.backups = Mark(*head(Transaction(source, backup.home))), _backup_marks(source)
+        shared = _last_shared_entry(source, backup)
+        began = memory.baseline
+        # A machine's snapshot can part from the backup after the last restore. The baseline is then too old.
+        if began and (shared <= began.audit_number or shared == head(backup)[0]):
+            since = select(*_ENTRY["action", "person", "tool", "details"]).where(
+                _ENTRY.number > began.audit_number, _ENTRY.action.in_(DECIDING)
+            )
+            with suppress(KeyError, *DAMAGE):
+                period.decided = began.decided_since(period.rows, source.execute(since).all())
+    except SQLAlchemyError:
+        # Without its audit log, the data is taken to be newer.
+        period.backups = _backup_marks(backup.connection)
+    return [period, *memory.periods]
 
 
-def _last_shared_entry(source: Connection, backup: Connection, home: Home) -> tuple[int, int]:
-    """Its number and time. Each hash covers all before it, so the logs agree up to one entry and never after."""
+def _read_rows(tx: Transaction, tables: list[Table], unreadable: set[str]) -> tuple[Period, Memory]:
+    rows, memory = {}, recall(tx)
+    for table in (each for each in tables if each.name not in unreadable):
+        with suppress(*DAMAGE):
+            rows[table.name] = compared_rows(tx, table)
+    damaged = unreadable | {each.name for each in tables if each.name not in rows}
+    if memory is None:
+        damaged.add(restore_memory.name)
+    return Period(Mark(0, new_id("end"), tx.now), [], rows, None, sorted(damaged)), memory or Memory()
 
-    def entry(connection: Connection, number: int) -> Any:
-        return connection.execute(select(*audit_entries.c["hash", "at"]).filter_by(number=number)).first()
 
-    numbers = range(1, head(Transaction(backup, home))[0] + 1)
-    shared = bisect.bisect_left(numbers, True, key=lambda each: entry(source, each) != entry(backup, each))
-    return shared, entry(backup, shared).at if shared else 0
+def _backup_marks(connection: Connection) -> list[Mark]:
+    return [Mark(*row) for row in connection.execute(_MARKS.where(_ENTRY.action == "server.backup_started"))]
+
+
+def _mark(connection: Connection, number: int) -> Mark | None:
+    row = connection.execute(_MARKS.where(_ENTRY.number == number)).first()
+    return Mark(*row) if row else None
+
+
+def _last_shared_entry(source: Connection, backup: Transaction) -> int:
+    """The logs agree up to one entry, and never after it."""
+    numbers = range(1, head(backup)[0] + 1)
+    return bisect.bisect_left(
+        numbers, True, key=lambda each: _mark(source, each) != _mark(backup.connection, each)
+    )

@@ -22,10 +22,11 @@ from sealrun_server.home.scratch import remove_leftovers, scratch_folder
 from sealrun_server.home.settings import load_settings
 from sealrun_server.operations.base import moment
 from sealrun_server.operations.installation.backup import private_files, public_files, read_files
-from sealrun_server.operations.installation.baseline import record_baseline
+from sealrun_server.operations.installation.baseline import take_baseline
 from sealrun_server.operations.installation.carry_keys import carry_keys
 from sealrun_server.operations.installation.carry_over import RULES, carry_over
 from sealrun_server.operations.installation.carry_settings import carry_authority, carry_settings
+from sealrun_server.operations.installation.memory import Memory, remember
 from sealrun_server.operations.installation.newer_data import ASIDE_PREFIX, Found, find_newer_data
 from sealrun_server.operations.installation.resuming import Outcome, Review, review
 from sealrun_server.runs import presence
@@ -40,7 +41,6 @@ from sealrun_server.store.tables import (
     credentials,
     executions,
     lost_trust_documents,
-    restore_baselines,
     restore_holds,
     trust_documents,
 )
@@ -76,12 +76,8 @@ def restore(folder: Folder, backup: archive.Archive, passphrase: str | None, *, 
         try:
             with ExitStack() as undo:
                 with _migrated(carrier, home) as source, engine.opened(home.database_url) as target:
-                    found = find_newer_data(
-                        folder,
-                        home,
-                        source,
-                        [*RULES, trust_documents, lost_trust_documents, restore_baselines],
-                    )
+                    compared = [*RULES, trust_documents, lost_trust_documents]
+                    found = find_newer_data(folder, Transaction(source, home), compared)
                     found.warnings += warnings
                     in_folder = target.dialect.name == "sqlite"
                     with engine.transaction(source, writes=False), engine.transaction(target, writes=True):
@@ -190,7 +186,6 @@ def _make_room(target: Connection, schema: str, *, replace: bool) -> bool:
 
 def _make_safe(tx: Transaction, folder: Folder, header: archive.Header, found: Found) -> Restored:
     """Since the backup, any unfinished run may have run and any credential may have been revoked."""
-    record_baseline(tx, RULES)
     unknown = _lose_unfinished(tx)
     presence.forget_links(tx)
     # Each may have been revoked or used since.
@@ -199,7 +194,7 @@ def _make_safe(tx: Transaction, folder: Folder, header: archive.Header, found: F
     end_connections(tx, true())
     holder_ids = _end_folder_tokens(tx)
     carried = carry_over(tx, found) + carry_keys(tx, folder, found)
-    record_baseline(tx, RULES, {each.newest_hash for each in found.data})
+    remember(tx, Memory(list(found.periods.values()), take_baseline(tx, RULES)))
     outcome = Outcome(
         backup_made_at=moment(header.created_at),
         unknown_executions=unknown,

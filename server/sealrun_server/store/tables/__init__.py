@@ -14,8 +14,8 @@ from sealrun_server.store.tables.of_access import (
     passkeys,
     passwords,
     people,
-    restore_baselines,
     restore_holds,
+    restore_memory,
     throttles,
 )
 from sealrun_server.store.tables.of_audit import audit_entries, audit_mentions, clock
@@ -90,8 +90,8 @@ __all__ = [
     "people",
     "proposals",
     "publications",
-    "restore_baselines",
     "restore_holds",
+    "restore_memory",
     "revisions",
     "risk_reasons",
     "runs",

@@ -58,8 +58,9 @@ restore_holds = Table(
     required("outcome", Json),
 )
 
-restore_baselines = Table(
-    "restore_baselines",
+# At most one row: see operations/installation/memory.py.
+restore_memory = Table(
+    "restore_memory",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     required("packed", LargeBinary),

@@ -178,10 +178,10 @@ def _add_restore_holds() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_restore_holds"),
     )
     op.create_table(
-        "restore_baselines",
+        "restore_memory",
         sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
         sa.Column("packed", sa.LargeBinary, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_restore_baselines"),
+        sa.PrimaryKeyConstraint("id", name="pk_restore_memory"),
     )
 
 
