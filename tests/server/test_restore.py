@@ -805,6 +805,7 @@ def test_every_table_is_carried_over_or_grants_nothing():
         "undelivered",
         "own_usage",
         "restore_memory",
+        "unchecked_requests",
         "clock",
         "audit_mentions",
         "client_changes",

@@ -1,5 +1,6 @@
 """What an earlier release stored opens whole: its data folder, its backups and a device's state."""
 
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -8,14 +9,19 @@ import psycopg
 import pytest
 from sqlalchemy import MetaData, select
 
+from sealrun_server.audit import erasure, log
 from sealrun_server.doors.cli.api import Api
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine
 from sealrun_server.store.tables import USAGE_COUNTERS
+from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import SealrunError
+from tests.server.test_retention import checked_as_the_manual_says
+from tests.server.test_secret_fields import account, sync
+from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, run
 from tests.support.installation import Device, Installation, unique
-from tests.support.oauth import App, at_mcp, signed_in, works
+from tests.support.oauth import App, at_mcp, console_of, signed_in, works
 from tests.support.postgres import needs_postgres
 from tests.support.processes import free_port
 from tests.support.proxy import Proxy
@@ -23,6 +29,7 @@ from tests.support.releases import RELEASES, needs_history, use_release
 
 pytestmark = [needs_history, pytest.mark.posix]
 PASSPHRASE = "correct horse battery"
+NESTED = "a-nested-password"
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -130,6 +137,8 @@ def check_whole(site, release):
     assert story == ["run.requested", "run.cancel_requested", "run.cancelled"]
     for subject, action in (({"client": "helper"}, "client.added"), ({"person": release.operator}, "group.")):
         assert site.api.get("audit", action=action, **subject)
+    [request] = site.api.get("audit", action="run.requested", run_id=release.waiting_with_password)
+    assert request["details"]["arguments"] == {"account": {"password": "(hidden)"}}
     check_credentials(site, release)
     check_tools(site, release, device)
     check_acceptance(site, release, device)
@@ -166,12 +175,67 @@ def check_own_usage(site, release):
     assert site.sql("SELECT DISTINCT name FROM own_usage JOIN people ON id = person_id") == [("admin",)]
 
 
+def send_nested_passwords(old, release):
+    """Has the release call a tool with `format: password` in an object: itself, in a flow, and one that then goes."""
+    site = Installation(old.root, **old._settings)
+    site.environment["PYTHONPATH"] = os.pathsep.join(
+        str(release.root / "release" / each) for each in ("server", "shared")
+    )
+    try:
+        site.start()
+        names = [
+            release.api.connect(site, kind="openapi", options={"allowed_operations": "*"}) for _ in range(2)
+        ]
+        kept, gone = (sync(site, name) for name in names)
+        step = {"key": "add", "tool": kept, "arguments": {"account": "{{input.account}}"}}
+        flow = publish_flow(site, [step], parameters=[{"name": "account", "type": "object"}])
+        for tool in (kept, gone, flow):
+            site.api.put("tools", tool, "approval", policy="auto")
+        for tool, more in ((kept, {"name": "dana"}), (gone, {}), (flow, {})):
+            call = {"arguments": {"account": account(NESTED), **more}, "approval_reason": f"Set {NESTED}"}
+            assert site.api.post("runs", tool=tool, **call)["status"] == "succeeded"
+        site.api.post("tools", gone, "state", "archive")
+        site.api.request("DELETE", "connectors", names[1])
+        sent = [each for each in site.api.get("audit", limit=1000) if NESTED in each["details_text"]]
+        assert len(sent) == 4
+        return sent
+    finally:
+        site.close()
+
+
+def check_nested_passwords_are_hidden(site, sent):
+    after, console = sent[0]["number"] - 1, console_of(site, site.api)
+    for shown in (
+        site.cli("audit", "list", "--after", after, "--json").stdout,
+        site.cli("audit", "export").stdout,
+        site.cli("audit", "export", "--format", "csv").stdout,
+        str(site.api.get("audit", "follow", after=after)),
+        console.get("/audit").text,
+        str(site.sql("SELECT details FROM audit_entries")),
+    ):
+        assert (NESTED in shown, "(hidden)" in shown) == (False, True)
+    [entry] = site.api.get("audit", after=after, limit=1)
+    assert (entry["hash"], entry["details"]["reason"]) == (sent[0]["hash"], "Set (hidden)")
+    assert entry["details"]["arguments"]["name"] == "dana"
+    assert checked_as_the_manual_says(site)
+    # Retention later takes the rest.
+    home = Home(site.folder)
+    with engine.opened(home.database_url) as connection, engine.transaction(connection, writes=True):
+        erasure.erase_arguments(tx := Transaction(connection, home), [entry["number"]], "~")
+        log.append_recorded(tx)
+    assert "arguments" not in site.api.get("audit", after=after, limit=1)[0]["details"]
+    assert checked_as_the_manual_says(site)
+
+
 def test_a_data_folder_and_a_device_carry_on(old, release):
     # As the release left a flow that was cut off, whose steps' output retention must find.
     old.sql("UPDATE executions SET stdout = NULL WHERE tool_id LIKE 'flow.%'")
+    [(cut_off,)] = old.sql("SELECT id FROM executions WHERE tool_id LIKE 'flow.%'")
+    sent = send_nested_passwords(old, release)
     old.start()
 
-    assert old.sql("SELECT length(stdout) FROM executions WHERE tool_id LIKE 'flow.%'") == [(0,)]
+    assert old.sql("SELECT length(stdout) FROM executions WHERE id = :id", id=cut_off) == [(0,)]
+    check_nested_passwords_are_hidden(old, sent)
     check_own_usage(old, release)
     check_carries_on(old, release)
     copies = list(old.folder.path.glob("sealrun.db.version-*"))

@@ -1,11 +1,11 @@
-"""Taking a run's arguments out of its audit entry, in a way that the chain can still be checked.
+"""Taking a run's arguments or secrets out of its audit entry, in a way that the chain can still be checked.
 
 The entry keeps its hash, so the chain links up and its checkpoints hold. What is left of it is vouched for twice:
 by a keyed digest inside it, which the server checks quickly, and by a later entry with the audit key's signature,
 which an export can be checked against. A thief of the database can make neither.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +13,9 @@ from sqlalchemy import bindparam, func, select, update
 
 from sealrun_server.audit import log
 from sealrun_server.store.tables import audit_entries
-from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.transaction import Record, Transaction
+
+Details = dict[str, msgspec.Raw]
 
 _MARK = ',"erased":"'
 _REQUESTED = "run.requested"
@@ -39,18 +41,31 @@ def requests_of(tx: Transaction, run_ids: Sequence[str]) -> list[int]:
 
 def erase_arguments(tx: Transaction, numbers: Sequence[int], first_recent: str) -> None:
     """Of those entries, only the requests of runs whose id is below `first_recent` lose them."""
+
+    def erased(entry: Record, details: Details) -> Details | None:
+        had_any = bytes(details.pop("arguments", b"{}")) != b"{}"
+        return details if had_any and entry.run_id < first_recent else None
+
+    rewrite_requests(tx, numbers, erased)
+
+
+def rewrite_requests(
+    tx: Transaction, numbers: Sequence[int], rewrite: Callable[[Record, Details], Details | None]
+) -> None:
+    """Of those entries, each request gets the details that `rewrite` gives for it, if any."""
     rewritten, digests = [], {}
     for entry in tx.all_of(_ENTRIES, numbers):
         *values, stored, previous = entry
-        # Either it was erased before, or it was tampered with and must stay as evidence.
-        if stored != log.entry_hash(previous, values):
+        # One that was tampered with must stay as evidence.
+        if stored != log.entry_hash(previous, values) and not was_erased_here(tx, previous, values, stored):
             continue
         # Judged by what the hash covers, since whatever chose the entry came from the database too.
-        if entry.action != _REQUESTED or entry.run_id >= first_recent:
+        if entry.action != _REQUESTED:
             continue
         number, *columns, text = values
-        details = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        if bytes(details.pop("arguments", b"{}")) == b"{}":
+        before = msgspec.json.decode(text, type=Details)
+        before.pop("erased", None)
+        if (details := rewrite(entry, before)) is None:
             continue
         rest = msgspec.json.encode(details).decode().removesuffix("}")
         text = rest + _mark(tx, previous, [number, *columns, rest], stored)

@@ -16,6 +16,7 @@ from sealrun_server.access.people import secret_fits
 from sealrun_server.access.rates import Allowance
 from sealrun_server.audit import checkpoints
 from sealrun_server.audit.log import append_recorded
+from sealrun_server.audit.old_secrets import has_old_secrets, hide_old_secrets
 from sealrun_server.catalog.assistant.conversation import interrupt_all
 from sealrun_server.catalog.assistant.worker import Assistant
 from sealrun_server.catalog.trust_chain import remember_trust
@@ -93,6 +94,9 @@ class Service:
         else:
             await self.database.write(presence.forget_links)
             await self.database.write(interrupt_all)
+        # Before anyone can read the log.
+        while await self.database.read(has_old_secrets):
+            await self.database.write(hide_old_secrets)
         await self.health.read_standing()
         self.loops.start(self._lookout.loop(), *self._loops())
         try:

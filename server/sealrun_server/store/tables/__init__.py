@@ -18,7 +18,7 @@ from sealrun_server.store.tables.of_access import (
     restore_memory,
     throttles,
 )
-from sealrun_server.store.tables.of_audit import audit_entries, audit_mentions, clock
+from sealrun_server.store.tables.of_audit import audit_entries, audit_mentions, clock, unchecked_requests
 from sealrun_server.store.tables.of_catalog import (
     assistant_turns,
     contents,
@@ -103,6 +103,7 @@ __all__ = [
     "token_providers",
     "tools",
     "trust_documents",
+    "unchecked_requests",
     "undelivered",
     "usage",
 ]

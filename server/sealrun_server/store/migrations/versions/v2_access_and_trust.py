@@ -26,6 +26,7 @@ def upgrade() -> None:
     _add_clock()
     _add_audit_mentions()
     _add_health_and_delivery()
+    _list_unchecked_requests()
 
 
 def _add_origins() -> None:
@@ -274,6 +275,19 @@ def _add_health_and_delivery() -> None:
         sa.Column("due_at", sa.BigInteger, nullable=False),
         sa.Column("sender", sa.Text),
         sa.PrimaryKeyConstraint("run_id", "destination", name="pk_undelivered"),
+    )
+
+
+def _list_unchecked_requests() -> None:
+    """Only a connector's tool has secret fields, and a flow that calls one. A starting server hides them."""
+    op.create_table(
+        "unchecked_requests",
+        sa.Column("number", sa.BigInteger, autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_unchecked_requests"),
+    )
+    op.execute(
+        """INSERT INTO unchecked_requests SELECT number FROM audit_entries
+        WHERE action = 'run.requested' AND (tool LIKE 'http.%' OR tool LIKE 'mcp.%' OR tool LIKE 'flow.%')"""
     )
 
 
