@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import json
+import os
 import shutil
+import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import httpx2
@@ -66,8 +69,25 @@ def keys(site, status):
     return {key["id"]: key["role"] for key in site.api.get("keys") if key["status"] == status}
 
 
+def history(site):
+    return [
+        tuple(key[name] for name in ("role", "status", "added_in", "removed_in"))
+        for key in site.json("keys", "list")
+    ]
+
+
 def newest(site):
     return Trust.pinned(msgspec.convert(site.api.get("keys", "trust")["documents"][-1], Envelope))
+
+
+def at_a_terminal(site, arguments, typed):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, typed)
+    try:
+        command = [sys.executable, "-m", "sealrun_server", *arguments]
+        return subprocess.run(command, env=site.environment, stdin=terminal, capture_output=True, text=True)
+    finally:
+        os.close(keyboard), os.close(terminal)
 
 
 def test_a_lost_rotation_shows_everywhere_and_one_command_mends_the_fleet(tmp_path):
@@ -146,6 +166,12 @@ def test_a_lost_revocation_is_not_undone_by_adding_keys(tmp_path):
         recovered = site.api.post("keys", "recover", new_root=False)
 
         assert stolen in recovered["removed"] and recovered["publish_again"] == [tool]
+        assert history(site)[:3] == [
+            ("root", "current", 1, None),
+            ("publisher", "revoked", 1, 3),
+            ("dispatch", "rotated", 1, 4 + LEAP),
+        ]
+        assert ("publisher", "lost", 2, 4 + LEAP) in history(site)
         assert not marker.exists()
         site.api.post("tools", tool, "publish")
         assert run(site, tool, device)["status"] == "succeeded"
@@ -154,7 +180,7 @@ def test_a_lost_revocation_is_not_undone_by_adding_keys(tmp_path):
 def test_a_withdrawn_key_signs_nothing_even_after_another_restore(own_site):
     site, device, tool = own_site, own_site.add_device(), own_site.publish()
     [stolen] = [key for key, role in keys(site, "current").items() if role == "publisher"]
-    back_up(site)
+    back_up(site, with_keys=True)
     site.api.post("keys")
     site.api.post("keys", stolen, "revoke")
     reaches(site, device, "current", 3)
@@ -183,9 +209,10 @@ def test_documents_that_a_restore_cannot_serve_are_not_forgotten(tmp_path):
     root, publisher = (tmp_path / "keys" / f"{name}.key" for name in ("root", "publisher"))
     with running_installation(tmp_path, offline_keys=root.parent) as site:
         tool, stolen = site.api.post("tools", definition=definition())["id"], read_key(publisher).id
+        site.json("library", "install", "--platform", "linux", "--key", publisher)
         site.json("keys", "add", "--root-key", root, "--out", tmp_path / "other.key")
         device = site.add_device()
-        back_up(site)
+        back_up(site, with_keys=True)
         site.json("keys", "rotate", "dispatch", "--root-key", root)
         site.json("keys", "revoke", stolen, "--root-key", root)
         reaches(site, device, "current", 4)
@@ -200,14 +227,23 @@ def test_documents_that_a_restore_cannot_serve_are_not_forgotten(tmp_path):
         assert stolen in site.json("keys", "recover", "--root-key", root)["removed"]
         assert health(site) == "ok"
 
+        # As if the key had signed the library while a clock was ahead.
+        site.sql("UPDATE tools SET stamp = stamp + :ahead WHERE id LIKE 'linux.%'", ahead=40 * 86_400_000)
+        again = ["library", "install", "--platform", "linux", "--again", "--key", tmp_path / "other.key"]
+        assert "Nothing was signed" in site.cli(*again).stderr
+        assert at_a_terminal(site, again, b"y\n").stderr.count("Sign all the same?") == 1
+        assert {each["state"] for each in site.api.get("library") if each["id"].startswith("linux.")} == {
+            "current"
+        }
+
 
 def test_a_revocation_in_a_backup_outlasts_a_recovery_that_never_saw_it(own_site):
     site, tool = own_site, own_site.publish()
     [stolen] = [key for key, role in keys(site, "current").items() if role == "publisher"]
-    back_up(site, "monday")
+    back_up(site, "monday", with_keys=True)
     site.api.post("keys")
     site.api.post("keys", stolen, "revoke")
-    back_up(site, "tuesday")
+    back_up(site, "tuesday", with_keys=True)
     site.server.stop()
     shutil.rmtree(site.folder.path)
     restore(site, "monday")
@@ -240,6 +276,14 @@ def test_offline_keys_recover_across_a_lost_change_of_root(tmp_path):
 
         site.json("keys", "recover", "--root-key", second)
 
+        assert history(site) == [
+            ("root", "rotated", 1, 2),
+            ("publisher", "current", 1, None),
+            ("dispatch", "rotated", 1, 3),
+            ("root", "current", 2, None),
+            ("dispatch", "lost", 3, 3 + LEAP),
+            ("dispatch", "current", 3 + LEAP, None),
+        ]
         away.start()
         assert [run(site, tool, each)["status"] for each in (device, away)] == ["succeeded"] * 2
         assert [key["role"] for key in site.api.get("keys") if key["on_server"]] == ["dispatch"]

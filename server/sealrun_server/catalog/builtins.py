@@ -1,8 +1,9 @@
 """The built-in library: ordinary tool folders in this package, as library/SUFFIX/PLATFORM or library/SUFFIX/server."""
 
+import functools
 import hashlib
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from sealrun_server.catalog.definition import parse_definition
@@ -18,7 +19,13 @@ LIBRARY = Path(__file__).with_name("library")
 def read_library(platforms: Collection[Platform] = tuple(Platform)) -> list[Revision]:
     """The tools that run in the server are there whatever the platforms."""
     folders = sorted(folder for place in (*platforms, "server") for folder in LIBRARY.glob(f"*/{place}"))
-    return [parse_definition(read_folder(folder), namespace="builtin") for folder in folders]
+    return [_read_tool(folder) for folder in folders]
+
+
+@functools.cache
+def _read_tool(folder: Path) -> Revision:
+    """Once, since any member can list the library and reading all of it takes a second."""
+    return parse_definition(read_folder(folder), namespace="builtin")
 
 
 def library_edition() -> str:
@@ -29,10 +36,14 @@ def library_edition() -> str:
     return digest.hexdigest()[:12]
 
 
-def sign_library(library: Iterable[Revision], key: SigningKey) -> dict[str, Envelope]:
-    """First publications, for a server that holds no publisher key."""
-    stamp = time.time_ns() // 1_000_000
+def sign_library(
+    library: Iterable[Revision], key: SigningKey, stamps: Mapping[str, int] | None = None
+) -> dict[str, Envelope]:
+    """For a server that holds no publisher key. A tool that is not among the stamps is dated now."""
+    now, stamps = time.time_ns() // 1_000_000, stamps or {}
     return {
-        revision.id: seal(Publication(revision.id, digest_of(encode_revision(revision)), stamp), key)
+        revision.id: seal(
+            Publication(revision.id, digest_of(encode_revision(revision)), stamps.get(revision.id, now)), key
+        )
         for revision in library
     }

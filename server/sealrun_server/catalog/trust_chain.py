@@ -48,11 +48,16 @@ def trust_chain(tx: Transaction) -> list[Envelope]:
 
 def recovery(tx: Transaction) -> Recovery:
     """The chain, with the documents that a restore lost and that have turned up since."""
+    return _verified(tuple(trusts(tx)), shown_documents(tx))
+
+
+def shown_documents(tx: Transaction) -> tuple[Envelope, ...]:
+    """The lost ones, not yet verified."""
     stored = []
     for row in tx.all(_LOST):
         with contextlib.suppress(Invalid):
             stored.append(messages.decode(row.envelope, Envelope))
-    return _verified(tuple(trusts(tx)), tuple(stored))
+    return tuple(stored)
 
 
 def current_trust(tx: Transaction) -> Trust:

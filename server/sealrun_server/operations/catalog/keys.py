@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from sealrun_server.access.principal import Permission, Principal
 from sealrun_server.audit import log
 from sealrun_server.catalog import key_changes, rotation, trust_chain
+from sealrun_server.catalog.key_history import KeyStatus, key_history
 from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.trust_chain import current_trust, remember_trust
 from sealrun_server.operations.base import Caller, Input, Name, operation
@@ -28,8 +29,9 @@ Outcome = TypeVar("Outcome")
 class Key(BaseModel):
     id: str
     role: KeyRole
-    status: Literal["current", "withdrawn", "rotated", "revoked"] = Field(
-        description="withdrawn: by a change that a restore lost, and still listed until the keys are recovered"
+    status: KeyStatus = Field(
+        description="withdrawn: by a change that a restore lost, and still listed until the keys are recovered. "
+        "lost: added by such a change"
     )
     on_server: bool = Field(description="Whether the server holds the private key")
     added_in: int = Field(description="The version of the trust document that first listed it")
@@ -84,25 +86,17 @@ class KeyChange(BaseModel):
 
 @operation(Permission.ADMINISTER)
 def list_keys(tx: Transaction, _: Principal) -> list[Key]:
-    found: dict[TrustedKey, Key] = {}
-    before: set[TrustedKey] = set()
-    recovery, last = trust_chain.recovery(tx), 0
-    for trust in recovery.chain:
-        version, listed = trust.document.version, set(trust.document.keys)
-        for key in trust.document.keys:
-            if key not in before:
-                held = tx.home.holds(key.role, key.public)
-                found[key] = Key(
-                    id=key_id(key.public), role=key.role, status="current", on_server=held, added_in=version
-                )
-        for key in before - listed:
-            # A recovery leaps over versions, and signs nothing again.
-            is_rotated = version == last + 1 and any(new.role is key.role for new in listed - before)
-            found[key].status, found[key].removed_in = "rotated" if is_rotated else "revoked", version
-        before, last = listed, version
-    for key in recovery.withdrawn:
-        found[key].status = "withdrawn"
-    return list(found.values())
+    return [
+        Key(
+            id=key_id(each.key.public),
+            role=each.key.role,
+            status=each.status,
+            on_server=tx.home.holds(each.key.role, each.key.public),
+            added_in=each.added_in,
+            removed_in=each.removed_in,
+        )
+        for each in key_history(trust_chain.trusts(tx), trust_chain.shown_documents(tx))
+    ]
 
 
 @operation(Permission.ADMINISTER)

@@ -36,12 +36,7 @@ def install(
     """Publish the built-in tools under your own key. AI access stays off."""
     options: dict[str, Any] = {"platforms": [each.lower() for each in platform]} if platform else {}
     if key:
-        import msgspec
-
-        from sealrun_server.catalog.builtins import read_library, sign_library
-        from sealrun_server.home.key_files import read_key
-
-        options["publications"] = msgspec.to_builtins(sign_library(read_library(), read_key(key)))
+        options["publications"] = _signed(key, options.get("platforms"), again=again)
     installed = api().post("library", "install", again=again, **options)
     counts = Counter(tool["state"] for tool in installed)
     show(
@@ -56,3 +51,21 @@ def install(
         if counts["key withdrawn"]
         else None,
     )
+
+
+def _signed(key_file: Path, platforms: list[str] | None, *, again: bool) -> Any:
+    # Imported here, so that `sealrun --help` does not pay for it.
+    import msgspec
+
+    from sealrun_server.catalog.builtins import read_library, sign_library
+    from sealrun_server.doors.cli.catalog.stamps import stamps_for
+    from sealrun_server.home.key_files import read_key
+
+    key = read_key(key_file)
+    library = [each for each in read_library() if not platforms or each.platform in (None, *platforms)]
+    states = {each["id"]: each["state"] for each in api().get("library")} if again else {}
+    # A new publication must be dated after the last one, which may lie ahead.
+    withdrawn = {
+        each.id: api().get("tools", each.id) for each in library if states.get(each.id) == "key withdrawn"
+    }
+    return msgspec.to_builtins(sign_library(library, key, stamps_for(withdrawn, key)))

@@ -1,8 +1,6 @@
 """Publishing from the CLI. With an offline key it signs only what it has read locally, or has shown."""
 
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +11,17 @@ from sealrun_server.catalog.definition import parse_definition, to_definition
 from sealrun_server.catalog.flows.pinning import with_pins
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.catalog.locking import read_locked
+from sealrun_server.doors.cli.catalog.stamps import stamps_for
 from sealrun_server.doors.cli.catalog.tools import definition_text
 from sealrun_server.doors.cli.output import fields, say
 from sealrun_server.doors.cli.values import is_folder
 from sealrun_server.home.key_files import read_key
-from sealrun_shared import limits, messages
-from sealrun_shared.envelope import Envelope, seal, unseal
-from sealrun_shared.errors import Conflict, Invalid, Untrusted
+from sealrun_shared import limits
+from sealrun_shared.envelope import seal
+from sealrun_shared.errors import Conflict, Invalid
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.tool import Flow, Pins, digest_of, encode_revision
 from sealrun_shared.trust import Publication
-
-# A server that could choose the stamp could make an old revision outrank every later one.
-_CLOCK_LEEWAY_MS = 5 * 60_000
 
 
 def publish_target(
@@ -98,7 +94,7 @@ def publish_signed(
         say(f"Signing revision {tool['latest']}:\n\n{definition_text(to_definition(revision))}\n", err=True)
         if asks and sys.stdin.isatty():
             typer.confirm("Sign this?", abort=True, err=True)
-    stamp = _stamp_for(revision.id, tool, key)
+    stamp = stamps_for({revision.id: tool}, key)[revision.id]
     statement = Publication(revision.id, digest_of(encode_revision(revision)), stamp)
     publication = msgspec.to_builtins(seal(statement, key))
     # The question may have waited long, and publishing would undo a disabling.
@@ -106,26 +102,3 @@ def publish_signed(
     return api().post(
         "tools", tool_id, "publish", **shown, notes=notes, publication=publication, accept=accept
     )
-
-
-def _stamp_for(tool_id: str, tool: dict[str, Any], key: SigningKey) -> int:
-    """One in the future is taken only just after this key's own, or on a person's word."""
-    now, wanted = time.time_ns() // 1_000_000, int(tool["next_stamp"])
-    if wanted <= now + _CLOCK_LEEWAY_MS:
-        return max(now, wanted)
-    with suppress(Invalid, Untrusted):
-        envelope = messages.decode((tool["publication"] or "").encode(), Envelope)
-        last, _ = unseal(envelope, Publication, [key.public])
-        if (last.tool, last.stamp + 1) == (tool_id, wanted):
-            return wanted
-    problem = (
-        f"The server asks for a date {(wanted - now) / 86_400_000:,.2f} days ahead. Either its clock is ahead "
-        f"of this machine's, or another key published {tool_id} while a clock was ahead."
-    )
-    if not sys.stdin.isatty():
-        raise Conflict(
-            f"{problem} Nothing was signed. Set both clocks right. If they are, run this at a terminal."
-        )
-    risk = "Until that date, someone who controls the server could put this revision back over a later one."
-    typer.confirm(f"{problem} {risk} Sign all the same?", abort=True, err=True)
-    return wanted
