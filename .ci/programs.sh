@@ -7,7 +7,7 @@ CONDA_PROGRAMS=/opt/sealrun-ci
 install_programs() {
     from_debian faketime lsof zsh
     from_debian wine wine64 binutils-mingw-w64-x86-64 wixl msitools
-    from_debian git postgresql chromium
+    from_debian git postgresql chromium-headless-shell
     # Not bin/pwsh, a wrapper that fails when it is reached through a link.
     from_conda_forge powershell powershell/pwsh
     from_debian systemd procps openssl

@@ -9,7 +9,8 @@ from tests.support.simulated_device import enrolled_device
 
 @pytest.fixture(scope="session")
 def cluster():
-    with running_cluster() as running:
+    # Nothing ends this one abruptly, so it need not wait for the disk.
+    with running_cluster(options=["-c", "fsync=off"]) as running:
         yield running
 
 

@@ -15,10 +15,12 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 
 @contextlib.asynccontextmanager
 async def running_browser():
-    if shutil.which("chromium") is None or not AXE.exists():
+    # The shell draws the same pages with half of the work.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if program is None or not AXE.exists():
         pytest.skip("needs chromium on PATH, and npm when the project is installed")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
+        browser = await playwright.chromium.launch(executable_path=program, args=_QUIET)
         yield browser
         await browser.close()
 

@@ -12,7 +12,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-_IMPORTED = ["doors.serve", "doors.cli.app", "operations.installation.restore"]
 _READ_LATE = ("SEALRUN_", "PYTEST_", "no_proxy")
 _AT_IMPORT = dict(os.environ)
 
@@ -34,7 +33,7 @@ class Forked:
 
     def __init__(self, arguments, environment, stdout, stderr):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([__name__, *(f"sealrun_server.{each}" for each in _IMPORTED)])
+        context.set_forkserver_preload([__name__, "tests.support.preloaded"])
         self.args = list(map(str, arguments))
         self._process = context.Process(target=_main, args=(self.args, environment, stdout, stderr))
         self._process.start()

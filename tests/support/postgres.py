@@ -26,7 +26,8 @@ needs_postgres = pytest.mark.skipif(
 
 
 class Cluster:
-    def __init__(self, folder, primary=None):
+    def __init__(self, folder, primary=None, options=()):
+        self._options = options
         self.port = free_port()
         self._data = folder / "data"
         self._names = itertools.count()
@@ -55,6 +56,7 @@ class Cluster:
             "127.0.0.1",
             "-k",
             "",
+            *self._options,
         ]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as)
         wait_until(self._answers, "PostgreSQL to start")
@@ -95,10 +97,10 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running_cluster(parent=None, primary=None):
+def running_cluster(parent=None, primary=None, options=()):
     """With a primary, its streaming standby."""
     with tempfile.TemporaryDirectory(prefix="sealrun-pg-", dir=parent) as folder:
-        cluster = Cluster(Path(folder), primary)
+        cluster = Cluster(Path(folder), primary, options)
         cluster.start()
         try:
             yield cluster
