@@ -523,3 +523,9 @@ def test_any_mix_of_pattern_marks_finds_itself_and_is_no_match_for_other_text():
         for test in (f"x == '{sought}'", f"contains(x, '{sought}')", f"contains([x], '{sought}')"):
             assert Expression(test, "where").truth(Fields(x=sought)).value is True
             assert Expression(test, "where").truth(Fields(x="zzz")).value is not True
+
+
+def test_a_loops_outputs_are_whole_outputs():
+    root = {"steps": {"each": {"output": ["null", '"Spooler"', ["a", "b"]], "failed": 0}}, "item": "null"}
+    counts = "[map(&length(to_array(@)), steps.each.output), length(to_array(item))]"
+    assert Expression(counts, "fields").value(root).value == [[0, 1, 2], 0]

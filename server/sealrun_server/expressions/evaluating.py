@@ -44,8 +44,11 @@ class Interpreter(visitor.TreeInterpreter):
     @cached_property
     def _printed(self) -> set[str]:
         """The tools' whole outputs that are text. Any field may be called output, and an output may be renamed."""
-        results = [self._root, *(self._root.get("steps") or {}).values()]
-        texts = [each["output"] for each in results if each and isinstance(each.get("output"), str)]
+        steps = [each for each in (self._root.get("steps") or {}).values() if each]
+        # A loop's output is its items' outputs, and a later loop may go through those.
+        looped = [output for step in steps if "failed" in step for output in step["output"]]
+        outputs = [*(each.get("output") for each in (self._root, *steps)), *looped, self._root.get("item")]
+        texts = [each for each in outputs if isinstance(each, str)]
         return {*texts, *map(str.lower, texts)}
 
     def _tested(self, node: Any, value: Any) -> Any:
