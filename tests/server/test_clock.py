@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
@@ -12,10 +13,13 @@ from sealrun_server.access import people
 from sealrun_server.access.credentials import issue_token
 from sealrun_server.access.redating import redate_credentials
 from sealrun_server.access.sso_accounts import CONFIRMATION_MS
+from sealrun_server.audit import log
 from sealrun_server.home import tls
 from sealrun_server.home.home import Home
-from sealrun_server.store import engine
-from sealrun_server.store.clock import may_be_behind, settled_now, take_reading
+from sealrun_server.operations.clock_watch import ClockWatch
+from sealrun_server.runs import retention
+from sealrun_server.store import engine, witnessed
+from sealrun_server.store.clock import may_be_behind, take_reading
 from sealrun_server.store.transaction import Transaction, now_ms
 from tests.support.installation import Installation, call, definition
 from tests.support.oauth import at_mcp
@@ -88,7 +92,22 @@ def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tm
     assert len({before["run_id"], during["run_id"], after["run_id"]}) == 3
     assert site.submit(change, device)["run_id"] == after["run_id"]
     assert marker.read_text() == "ran\n" * 3
-    assert site.api.get("runs", before["run_id"])["output"].strip() == "fresh"
+
+    # Made while it is behind, and then it is ahead for hours and through a restart.
+    site.set_ahead(-400 * DAY)
+    early = site.finished(site.submit(site.publish("echo fresh"), device)["run_id"])
+    site.server.kill()
+    home = Home(site.folder)
+    with engine.opened(home.database_url) as connection:
+        for hours in range(3):
+            tx = Transaction(connection, home, now=now_ms() + (40 * DAY + hours * HOUR) * 1000)
+            ClockWatch(None).look_at_clock(tx)
+        assert retention.overdue(tx) == []
+        assert retention.cutoff_for(tx, 30) < now_ms() - 400 * DAY * 1000
+    site.set_ahead(40 * DAY + 3 * HOUR)
+    site.start()
+    for each in (before, early):
+        assert site.api.get("runs", each["run_id"])["output"].strip() == "fresh"
 
 
 @pytest.mark.usefixtures("database_settings")
@@ -227,9 +246,48 @@ def test_only_a_time_that_the_clock_stands_by_is_believed(site):
         for shown, believed in story:
             tx = Transaction(connection, home, now=start + shown * 1000)
             take_reading(tx)
-            assert settled_now(tx) == start + believed * 1000
+            assert min(site.sql("SELECT settled FROM clock")[0][0], tx.now) == start + believed * 1000
             assert may_be_behind(tx) == ((shown, believed) == (10 * DAY, 10 * DAY) or shown == 0 < seen)
             seen = max(seen, shown)
+
+
+@pytest.mark.parametrize("most_stretches", [500, 5])
+def test_retention_goes_by_time_that_a_server_has_witnessed(site, monkeypatch, most_stretches):
+    home, start, real, made = Home(site.folder), now_ms(), 0, []
+    monkeypatch.setattr(witnessed, "time", SimpleNamespace(monotonic_ns=lambda: real * 10**9))
+    monkeypatch.setattr(witnessed, "_MOST_STRETCHES", most_stretches)
+
+    def serve(hours, *, wrong=0, after=0, replicas=1, makes=True):
+        """From a start. Gives the real age in hours of the oldest thing that a day's retention has kept."""
+        nonlocal real, made
+        real, watches = real + after - HOUR, [ClockWatch(None) for _ in range(replicas)]
+        for _ in range(hours + 1):
+            real += HOUR
+            tx = Transaction(connection, home, now=start + (real + wrong) * 1000)
+            for watch in watches:
+                watch.look_at_clock(tx)
+            if makes:
+                log.record(tx, None, "run.requested")
+                log.append_recorded(tx)
+                made.append((real, tx.now))
+            cutoff = retention.cutoff_for(tx, 1)
+            assert all(real - at >= DAY for at, dated in made if dated < cutoff)
+            made = [(at, dated) for at, dated in made if dated >= cutoff]
+        return (real - made[0][0]) // HOUR
+
+    with engine.opened(home.database_url) as connection:
+        connection.exec_driver_sql("PRAGMA synchronous=OFF")
+        assert serve(30, replicas=3) == 24
+        # Restarts cost next to nothing, and neither does a wrong clock that dates nothing.
+        assert [serve(2, after=90) for _ in range(3)] == [24] * 3
+        serve(0, wrong=-400 * DAY, makes=False)
+        assert serve(2) == 24
+        # Off for half of each day, it keeps things twice as long, and falls no further behind.
+        nights = [serve(12, after=12 * HOUR) for _ in range(6)]
+        assert most_stretches == 5 or nights[2:] == [48] * 4
+        for wrong in (40 * DAY, -400 * DAY, 0, -2 * HOUR, 0):
+            serve(30, wrong=wrong)
+        assert serve(26, after=41 * DAY) == 24
 
 
 def test_a_certificate_issued_while_the_clock_was_ahead_is_valid_afterwards(tmp_path):

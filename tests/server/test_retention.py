@@ -79,7 +79,7 @@ def opened_later(site, days):
     """The site's database, as a second server would have it after that many days."""
     database = Database(Home(site.folder), before_commit=append_recorded)
     try:
-        with mock.patch.object(retention, "settled_now", lambda tx: tx.now + days * DAY):
+        with mock.patch.object(retention, "witnessed_now", lambda tx, _: tx.now + days * DAY):
             yield database
     finally:
         database.close()

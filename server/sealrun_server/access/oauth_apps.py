@@ -10,14 +10,15 @@ from typing import Any
 from sqlalchemy import delete, insert, select, update
 
 from sealrun_server.access.oauth_redirects import destination, document_host
-from sealrun_server.store.clock import settled_now
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import oauth_apps
 from sealrun_server.store.transaction import Transaction, new_id
+from sealrun_server.store.witnessed import witnessed_now
 from sealrun_shared.errors import Invalid
 
 UNAUTHORIZED_KEPT = 2000
 _DAY_MS = 86_400_000
+_AUTHORIZED_MS = 366 * _DAY_MS
 _PROVED = ("id", "name", "name_key", "redirect_uris", "secret_hash")
 
 
@@ -44,7 +45,7 @@ def register(
     """The app's id and secret."""
     for uri in redirect_uris:
         destination(uri)
-    tx.execute(delete(oauth_apps).where(oauth_apps.c.expires_at <= settled_now(tx)))
+    tx.execute(delete(oauth_apps).where(oauth_apps.c.expires_at <= witnessed_now(tx, _AUTHORIZED_MS)))
     # The oldest make way, so that strangers can neither fill the disk nor close registration for others.
     waiting = select(oauth_apps.c.id).filter_by(name_key=None, authorized=False)
     surplus = waiting.order_by(oauth_apps.c.id.desc()).offset(UNAUTHORIZED_KEPT - 1)
@@ -80,7 +81,7 @@ def authenticate_app(tx: Transaction, app_id: str, secret: str | None) -> None:
 
 def note_authorized(tx: Transaction, app: App) -> None:
     self_registered = update(oauth_apps).filter_by(id=app.id, name_key=None)
-    tx.execute(self_registered.values(authorized=True, expires_at=tx.now + 366 * _DAY_MS))
+    tx.execute(self_registered.values(authorized=True, expires_at=tx.now + _AUTHORIZED_MS))
 
 
 def _proof(tx: Transaction, row: Mapping[str, Any]) -> str:

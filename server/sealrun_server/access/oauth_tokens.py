@@ -18,9 +18,9 @@ from sealrun_server.access.credentials import BY_OAUTH, Audience, current_princi
 from sealrun_server.access.oauth_apps import OAuthError
 from sealrun_server.access.oauth_grants import end_connections
 from sealrun_server.access.pkce import challenge_of
-from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import credentials, oauth_connections
 from sealrun_server.store.transaction import Record, Transaction, new_id
+from sealrun_server.store.witnessed import witnessed_now
 
 CODE, REFRESH = "sr_code", "sr_refresh"
 MOST_CONNECTIONS = 100
@@ -134,7 +134,7 @@ def _expiry(tx: Transaction, kind: str, ends_at: int | None) -> int:
 
 
 def _next_secret(tx: Transaction, kind: str, connection: Mapping[str, Any]) -> str:
-    past = settled_now(tx)
+    past = witnessed_now(tx, _SECONDS[REFRESH] * 1000)
     tx.execute(delete(oauth_connections).where(oauth_connections.c.expires_at <= past))
     tx.execute(delete(credentials).filter_by(audience=Audience.MCP).where(credentials.c.expires_at <= past))
     body = f"{kind}.{connection['id']}.{secrets.token_urlsafe(32)}"

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from sqlalchemy import BindParameter, bindparam, delete, exists, insert, select, update
 
-from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import origins, people
 from sealrun_server.store.transaction import Record, Transaction, chunks
+from sealrun_server.store.witnessed import witnessed_now
 from sealrun_shared.errors import Unauthenticated
 
 
@@ -140,6 +140,7 @@ def note_revoked(tx: Transaction, rows: Sequence[Record]) -> None:
 def forget_spent(tx: Transaction, person_id: str) -> None:
     """A person's old sessions and links that led to nothing."""
     child = origins.alias()
-    spent = origins.c.kind.in_(list(BRIEF)), origins.c.created_at < settled_now(tx) - _KEEP_CHILDLESS_MS
+    cutoff = witnessed_now(tx, _KEEP_CHILDLESS_MS) - _KEEP_CHILDLESS_MS
+    spent = origins.c.kind.in_(list(BRIEF)), origins.c.created_at < cutoff
     childless = ~exists().where(child.c.made_by == origins.c.id)
     tx.execute(delete(origins).filter_by(person_id=person_id).where(*spent, childless))

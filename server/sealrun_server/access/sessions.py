@@ -7,9 +7,9 @@ from sealrun_server.access.credentials import Audience, authenticate, issue_toke
 from sealrun_server.access.principal import Principal
 from sealrun_server.access.throttle import remember_address
 from sealrun_server.audit import log
-from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import credentials
 from sealrun_server.store.transaction import Record, Transaction
+from sealrun_server.store.witnessed import witnessed_now
 
 SESSION_SECONDS = 12 * 3600
 LINK_SECONDS = 3600
@@ -22,7 +22,8 @@ def start_session(
     tx: Transaction, principal: Principal, method: str, address: str, made_by: str | None
 ) -> str:
     """The cookie's value."""
-    tx.execute(delete(credentials).where(BRIEF, credentials.c.expires_at <= settled_now(tx)))
+    past = witnessed_now(tx, SESSION_SECONDS * 1000)
+    tx.execute(delete(credentials).where(BRIEF, credentials.c.expires_at <= past))
     origins.forget_spent(tx, principal.person_id)
     log.record(tx, principal, "person.signed_in", method=method, address=address)
     remember_address(tx, principal.person_name, address)

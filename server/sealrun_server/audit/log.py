@@ -10,6 +10,7 @@ from sqlalchemy import insert, select
 from sealrun_server.audit.mentions import ABOUT_A_RUN, add_subjects, add_those_of_run, subjects
 from sealrun_server.store.tables import audit_entries
 from sealrun_server.store.transaction import Transaction
+from sealrun_server.store.witnessed import note_clock
 from sealrun_shared.text import visible
 
 HASHED_COLUMNS = ("number", "at", "action", "person", "client", "tool", "device", "run_id", "details")
@@ -66,6 +67,8 @@ def append_recorded(tx: Transaction) -> None:
         record(tx, None, CLOCK_SET_BACK, milliseconds=latest - tx.now)
         tx.audit_entries.insert(0, tx.audit_entries.pop())
         latest = tx.now
+        # In this very commit, as what it dates would look old as soon as the clock is put right.
+        note_clock(tx)
     for entry in tx.audit_entries:
         number = entry["number"] = number + 1
         entry["at"] = max(latest, tx.now)

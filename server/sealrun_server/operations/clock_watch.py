@@ -7,6 +7,7 @@ from sqlalchemy import select, update
 
 from sealrun_server.access import throttle
 from sealrun_server.access.redating import redate_credentials
+from sealrun_server.audit import log
 from sealrun_server.catalog.contents import outline
 from sealrun_server.runs import deadlines
 from sealrun_server.runs.admission import MODEL_STEPS_OF
@@ -26,6 +27,7 @@ from sealrun_server.store.tables import (
     throttles,
 )
 from sealrun_server.store.transaction import Record, Transaction, lowest_id, now_ms
+from sealrun_server.store.witnessed import Witness
 
 # Replicas' clocks may differ by this much without one undoing the other's work.
 _LEEWAY_MS = 120_000
@@ -42,7 +44,7 @@ _UNFINISHED = (
 
 class ClockWatch:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._witness = database, Witness()
         self._highest, self._looked_at, self._noted_at = 0, -math.inf, time.monotonic()
 
     async def follow_clock(self) -> None:
@@ -50,20 +52,24 @@ class ClockWatch:
         now = now_ms()
         is_due = time.monotonic() - self._looked_at > SETTLE_MS / 1000
         if is_due or now < self._highest - _LEEWAY_MS:
-            await self._database.write(look_at_clock)
+            await self._database.write(self.look_at_clock)
             self._highest, self._looked_at = now, time.monotonic()
         elif time.monotonic() - self._noted_at > _ALIVE_SECONDS:
-            await self._database.write(note_alive)
+            await self._database.write(self._note_time)
             self._noted_at = time.monotonic()
         self._highest = max(self._highest, now)
 
+    def look_at_clock(self, tx: Transaction) -> None:
+        take_reading(tx)
+        self._note_time(tx)
+        # To a clock that is behind, everything began in the future, and all would be over once it is put right.
+        if not may_be_behind(tx):
+            _pull_back(tx)
 
-def look_at_clock(tx: Transaction) -> None:
-    take_reading(tx)
-    note_alive(tx)
-    # To a clock that is behind, everything began in the future, and all would be over once it is put right.
-    if not may_be_behind(tx):
-        _pull_back(tx)
+    def _note_time(self, tx: Transaction) -> None:
+        note_alive(tx)
+        # A clock that is behind the audit log has dated nothing yet, so it need not hold retention up.
+        self._witness.add_time(tx, notes_clock=tx.now >= log.head(tx)[2])
 
 
 def _pull_back(tx: Transaction) -> None:

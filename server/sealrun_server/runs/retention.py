@@ -7,12 +7,13 @@ from sqlalchemy import Text, bindparam, case, exists, func, select, update
 
 from sealrun_server.audit import erasure
 from sealrun_server.runs.usage import DAY_MS
-from sealrun_server.store.clock import settled_now
 from sealrun_server.store.tables import allow_rules, executions, flow_steps, runs
 from sealrun_server.store.transaction import Transaction, lowest_id
+from sealrun_server.store.witnessed import witnessed_now
 
 # A row can hold 2 MiB, and calls wait while a batch is written.
 _AT_ONCE = 50
+_LONGEST_RULE_MS = 90 * DAY_MS
 
 _FINISHED_AT = select(runs.c.finished_at).where(runs.c.id == executions.c.run_id).scalar_subquery()
 # An erased row leaves the index ix_executions_output, so it is never looked at again.
@@ -39,7 +40,7 @@ _ERASE = (
 
 
 # A rule that still stands shows the arguments that it allows.
-_UNDER_A_RULE = select(allow_rules.c.run_id).where(allow_rules.c.expires_at > bindparam("settled"))
+_UNDER_A_RULE = select(allow_rules.c.run_id).where(allow_rules.c.expires_at > bindparam("past"))
 OVERDUE_ARGUMENTS = (
     select(runs.c.id)
     .where(runs.c.arguments_removed_at.is_(None), runs.c.id < bindparam("first_recent"))
@@ -58,7 +59,7 @@ class OldArguments:
 
 
 def cutoff_for(tx: Transaction, days: int) -> int:
-    return settled_now(tx) - days * DAY_MS
+    return witnessed_now(tx, days * DAY_MS) - days * DAY_MS
 
 
 def overdue(tx: Transaction) -> list[str]:
@@ -82,7 +83,8 @@ def overdue_arguments(tx: Transaction) -> OldArguments | None:
         return None
     cutoff = cutoff_for(tx, days)
     first_recent = lowest_id("run", cutoff)
-    found = tx.all(OVERDUE_ARGUMENTS, cutoff=cutoff, first_recent=first_recent, settled=settled_now(tx))
+    past = witnessed_now(tx, _LONGEST_RULE_MS)
+    found = tx.all(OVERDUE_ARGUMENTS, cutoff=cutoff, first_recent=first_recent, past=past)
     run_ids = [row.id for row in found]
     return OldArguments(run_ids, erasure.requests_of(tx, run_ids), first_recent) if run_ids else None
 

@@ -1,7 +1,4 @@
-"""The time by which things are deleted. A clock can be wrong for a while, and a deletion cannot be undone.
-
-Whatever only refuses something, such as the end of a token, goes by `tx.now` instead.
-"""
+"""What the clock has shown, to tell one that is behind for a moment from one that was put right."""
 
 from sqlalchemy import select, update
 
@@ -13,23 +10,18 @@ SETTLE_MS = 3_600_000
 _CLOCK = select(clock)
 
 
-def settled_now(tx: Transaction) -> int:
-    """A time that has surely passed: one that the clock showed, and still stood by an hour later."""
-    row = tx.first(_CLOCK)
-    return min(row.settled, tx.now) if row else 0
-
-
 def take_reading(tx: Transaction) -> None:
     """Keep what the clock shows, and believe the reading before if the clock has run on from there."""
     row = tx.first(_CLOCK)
-    if row is None or tx.now < row.reading:
-        settled = row.settled if row else tx.now
+    if row is None:
+        times = dict.fromkeys(("reading", "settled", "alive_at"), tx.now)
+        tx.upsert(clock, [{"id": 1, **times, "witnessed": 0, "offsets": [(0, tx.now)]}])
+    elif tx.now < row.reading:
+        tx.execute(update(clock).values(reading=tx.now))
     elif tx.now - row.reading >= SETTLE_MS:
         # A clock that has caught up with the believed time was behind, and its reading is worth nothing.
         settled = row.reading if tx.now < row.settled else max(row.reading, row.settled)
-    else:
-        return
-    tx.upsert(clock, [{"id": 1, "reading": tx.now, "settled": settled, "alive_at": tx.now}])
+        tx.execute(update(clock).values(reading=tx.now, settled=settled))
 
 
 def may_be_behind(tx: Transaction) -> bool:

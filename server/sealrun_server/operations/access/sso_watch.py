@@ -11,10 +11,10 @@ from sealrun_server.access.people import SUSPENDED, person_by_id
 from sealrun_server.access.sso_identity import Identity, NotAdmitted, Refused
 from sealrun_server.audit import log
 from sealrun_server.runs.recheck import stop_disallowed
-from sealrun_server.store.clock import settled_now
 from sealrun_server.store.database import Database
 from sealrun_server.store.tables import people, sso_accounts
 from sealrun_server.store.transaction import Record, Transaction, now_ms
+from sealrun_server.store.witnessed import witnessed_now
 from sealrun_shared.errors import NotFound, SealrunError
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def _fail(tx: Transaction, person_id: str, sealed: bytes | None, error: SealrunE
             log.record(tx, None, "sso.check_failed", name=person_by_id(tx, person_id).name, why=error.message)
     # A refused token is tried again, as some providers honour it once the person is enabled again.
     values = {"problem": error.message, "check_at": tx.now + seconds * 1000}
-    if settled_now(tx) - account.confirmed_at > _GIVE_UP_MS:
+    if witnessed_now(tx, _GIVE_UP_MS) - account.confirmed_at > _GIVE_UP_MS:
         values |= {"check_at": None, "sealed_refresh_token": None}
     tx.execute(update(sso_accounts).filter_by(person_id=person_id).values(values))
 

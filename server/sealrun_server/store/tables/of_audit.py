@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
-from sealrun_server.store.tables.columns import Id, metadata, partial_index, required
+from sealrun_server.store.tables.columns import Id, Json, metadata, partial_index, required
 
 audit_entries = Table(
     "audit_entries",
@@ -41,7 +41,7 @@ unchecked_requests = Table(
     "unchecked_requests", metadata, Column("number", BigInteger, primary_key=True, autoincrement=False)
 )
 
-# One row: see store/clock.py.
+# One row: see store/clock.py and store/witnessed.py.
 clock = Table(
     "clock",
     metadata,
@@ -49,4 +49,6 @@ clock = Table(
     required("reading", BigInteger),
     required("settled", BigInteger),
     required("alive_at", BigInteger),
+    required("witnessed", BigInteger),
+    required("offsets", Json),
 )

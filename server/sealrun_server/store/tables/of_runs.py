@@ -68,6 +68,8 @@ runs = Table(
     Column("client_name", Text),
     Column("request_id", Text),
     required("fingerprint", Id),
+    # For a change to devices, a digest that is the same however they were named: see runs/repeats.py.
+    Column("effect", Id),
     # Secret values are replaced by a marker here, and kept encrypted in `secrets` until the run ends.
     required("arguments", Json),
     Column("secrets", LargeBinary),
@@ -89,6 +91,7 @@ runs = Table(
     partial_index(
         "ix_runs_request_id", "requester", "request_id", where="request_id IS NOT NULL", unique=True
     ),
+    partial_index("ix_runs_effect", "effect", "id", where="effect IS NOT NULL"),
     partial_index("ix_runs_parent_id", "parent_id", where="parent_id IS NOT NULL"),
     partial_index("ix_runs_tests", "tool", where="is_test"),
     Index(None, "fingerprint", "id"),

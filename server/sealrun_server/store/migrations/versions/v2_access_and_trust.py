@@ -219,6 +219,7 @@ def _count_own_usage() -> None:
 
 def _add_limits_and_retention() -> None:
     op.add_column("runs", sa.Column("arguments_removed_at", sa.BigInteger))
+    op.add_column("runs", sa.Column("effect", Id))
     # Retention finds the output of a flow's steps by the flow's own, which one that was cut off did not have.
     op.execute(
         sa.text(
@@ -229,6 +230,7 @@ def _add_limits_and_retention() -> None:
     for name, table, columns, where in (
         ("with_arguments", "runs", ["id"], "arguments_removed_at IS NULL"),
         ("unfinished", "runs", ["person_id", "status", "tool"], "finished_at IS NULL"),
+        ("effect", "runs", ["effect", "id"], "effect IS NOT NULL"),
         ("child_id", "flow_steps", ["child_id"], "child_id IS NOT NULL"),
     ):
         only = sa.text(where)
@@ -244,15 +246,19 @@ def _add_limits_and_retention() -> None:
 
 def _add_clock() -> None:
     """It starts from the last audit entry, as the clock may be wrong right now."""
-    op.create_table(
+    clock = op.create_table(
         "clock",
         sa.Column("id", sa.Integer, autoincrement=False, nullable=False),
         sa.Column("reading", sa.BigInteger, nullable=False),
         sa.Column("settled", sa.BigInteger, nullable=False),
         sa.Column("alive_at", sa.BigInteger, nullable=False),
+        sa.Column("witnessed", sa.BigInteger, nullable=False),
+        sa.Column("offsets", sa.JSON(none_as_null=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_clock"),
     )
-    op.execute("INSERT INTO clock SELECT 1, at, at, at FROM audit_entries ORDER BY number DESC LIMIT 1")
+    if at := op.get_bind().scalar(sa.text("SELECT at FROM audit_entries ORDER BY number DESC LIMIT 1")):
+        times = dict.fromkeys(("reading", "settled", "alive_at"), at)
+        op.bulk_insert(clock, [{"id": 1, **times, "witnessed": 0, "offsets": [[0, at]]}])
     op.add_column("devices", sa.Column("lost_at", sa.BigInteger))
 
 
