@@ -16,17 +16,51 @@ def done(site, tool, device, **arguments):
 
 
 @pytest.mark.posix
-def test_a_change_that_was_undone_can_be_made_again(site, device, tmp_path):
+def test_on_off_on_is_neither_run_twice_nor_taken_for_a_repeat(site, device, tmp_path):
     tool = site.publish(f"echo $n >> {tmp_path}/log", approval="auto", **SWITCH)
-    for n in ("on", "on", "off", "on", "on"):
-        done(site, tool, device, n=n)
+    on, resent, _ = (done(site, tool, device, n=n) for n in ("on", "on", "off"))
+    assert resent == on
+    with pytest.raises(SealrunError, match=f"get the result of {on}.*new request_id"):
+        site.submit(tool, device)
+    assert (tmp_path / "log").read_text().split() == ["on", "off"]
+    meant = site.finished(site.submit(tool, device, request_id=unique("again"))["run_id"])["run_id"]
+    assert done(site, tool, device) == meant
     assert (tmp_path / "log").read_text().split() == ["on", "off", "on"]
 
     flow = publish_flow(site, [{"key": "do", "tool": tool}], approval="auto")
     first = done(site, flow, device)
     assert done(site, flow, device) == first
-    done(site, tool, device, n="off")
-    assert done(site, flow, device) != first
+    done(site, tool, device, n="other")
+    with pytest.raises(SealrunError, match=f"same request as {first}"):
+        site.submit(flow, device)
+
+
+async def test_a_change_does_not_run_twice_because_its_devices_are_named_in_another_way(site):
+    tag, tool = unique("tag"), site.publish(approval="auto", **SWITCH)
+    device = await linked_device(site, invite={"tags": [tag]})
+
+    def on_fleet(**choice):
+        return site.api.request(
+            "POST", "fleet-runs", query={"wait_seconds": 0}, body={"tool": tool, **choice}
+        )
+
+    first = on_fleet(tags=[tag])["run_id"]
+    await device.answer((await device.next_order()).execution, "failed", exit_code=1)
+    assert site.finished(first)["status"] == "failed"
+    for again in (
+        lambda: on_fleet(devices=[device.name], arguments={"n": "on"}),
+        lambda: site.submit(tool, device),
+    ):
+        with pytest.raises(SealrunError, match=f"same devices as {first}.*new request_id"):
+            again()
+    assert on_fleet(tags=[tag])["run_id"] == first
+    assert [each["run_id"] for each in site.api.get("runs", tool=tool)] == [first]
+
+    # Whoever names the first run has had its answer.
+    meant = [on_fleet(from_run=first), on_fleet(devices=[device.name], request_id=unique("again"))]
+    meant.append(site.submit(tool, device, arguments={"n": "off"}))
+    assert not any(each["repeated"] for each in meant)
+    await device.close()
 
 
 @pytest.mark.parametrize("in_flow", [False, True])
@@ -59,12 +93,10 @@ def test_a_later_change_at_the_same_connector_counts_too(site):
     with http_api() as api:
         connector = api.connect(site)
         start, stop = (publish_http(site, connector, risk="low") for _ in range(2))
-        assert [site.api.post("runs", tool=tool)["repeated"] for tool in (start, start, stop, start)] == [
-            False,
-            True,
-            False,
-            False,
-        ]
+        repeated = [site.api.post("runs", tool=tool)["repeated"] for tool in (start, start, stop)]
+        with pytest.raises(SealrunError, match="same request as"):
+            site.api.post("runs", tool=start)
+        assert (repeated, len(api.seen)) == ([False, True, False], 2)
 
 
 async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
@@ -85,9 +117,6 @@ async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
     with pytest.raises(SealrunError, match=f"same request as {first}"):
         site.submit(tool, here, arguments={"n": "a"})
     assert site.submit(tool, here, arguments={"n": "b"})["run_id"] == second
-
-    site.submit(tool, here, arguments={"n": "c"})
-    assert site.submit(tool, here, arguments={"n": "a"})["run_id"] != first
     for each in (here, elsewhere):
         await each.close()
 
@@ -98,9 +127,10 @@ def test_one_approval_is_asked_for_however_it_is_spelt(site, away, fields):
     general, spelt_out = tool.partition(".")[2], {"arguments": {"n": "on"}, **waits}
     single = site.submit(general, away, **waits)
     again = site.api.post("runs", tool=tool, device=away.name.upper(), **spelt_out)
-    fleet = site.api.post("fleet-runs", tool=general, devices=[away.name], **waits)
+    other = enrolled_device(site).name
+    fleet = site.api.post("fleet-runs", tool=general, devices=[other], **waits)
     name = general if "risk" in fields else tool
-    fleet_again = site.api.post("fleet-runs", tool=name, devices=[away.name.upper()], **spelt_out)
+    fleet_again = site.api.post("fleet-runs", tool=name, devices=[other.upper()], **spelt_out)
     for first, second in ((single, again), (fleet, fleet_again)):
         assert (second["run_id"], second["status"]) == (first["run_id"], "awaiting_approval")
         site.api.post("runs", first["run_id"], "cancel")

@@ -29,8 +29,11 @@ async def test_a_fleet_runs_whole_story_is_found_by_client_device_and_tool(site)
         site.api.post("runs", run_id, "cancel")
 
     story = ["run.requested", "approval.granted", "run.queued", "run.cancel_requested", "run.cancelled"]
+    story.append("run.fleet_ended")
+    [end] = site.api.get("audit", action="run.fleet_ended", tool=general)
+    assert (end["run_id"], end["details"]) == (fleet, {"status": "cancelled", "counts": {"cancelled": 2}})
     for wanted in ({}, {"client": name}, {"tool": tool}, {"tool": general}):
-        assert actions(site, device=second.name, **wanted)[-5:] == story
+        assert actions(site, device=second.name, **wanted)[-6:] == story
     for wanted in ({"client": name}, {"tool": tool}, {"tool": general}):
         assert actions(site, run_id=fleet, **wanted) == actions(site, run_id=fleet)
         assert actions(site, action="approval", **wanted) == ["approval.granted"]
@@ -49,6 +52,28 @@ async def test_a_fleet_runs_whole_story_is_found_by_client_device_and_tool(site)
         [fleet],
         [],
     )
+
+
+async def test_a_fleet_runs_end_is_recorded_if_it_comes_at_once_and_when_it_is_corrected(site):
+    device, unfit = await linked_device(site), await linked_device(site, shells=frozenset())
+
+    def start(tool, device):
+        body = {"tool": tool, "devices": [device.name]}
+        return site.api.request("POST", "fleet-runs", query={"wait_seconds": 0}, body=body)["run_id"]
+
+    def ends(run_id):
+        return [
+            each["details"]["counts"] for each in site.api.get("audit", action="run.fleet", run_id=run_id)
+        ]
+
+    assert ends(start(site.publish(risk="low"), unfit)) == [{"refused": 1}]
+    lost, order = start(site.publish(), device), await device.next_order()
+    site.sql("UPDATE executions SET deadline = 1 WHERE run_id = :run", run=lost)
+    wait_until(lambda: site.status(lost) == "unknown")
+    await device.answer(order.execution)
+    assert ends(lost) == [{"unknown": 1}, {"succeeded": 1}]
+    for each in (device, unfit):
+        await each.close()
 
 
 async def test_a_run_under_a_rule_names_who_made_it_and_falls_with_the_rule(site):

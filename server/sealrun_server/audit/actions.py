@@ -26,7 +26,7 @@ _BY_SUBJECT = {
     "retention": "runs_deleted",
     "rule": "added revoked",
     "run": (
-        "cancel_requested denied requested rollout_stopped "
+        "cancel_requested denied fleet_ended requested rollout_stopped "
         "queued running succeeded failed timed_out cancelled rejected refused expired unknown"
     ),
     "secret": "bound removed set unbound",

@@ -10,7 +10,7 @@ from sealrun_server.store.transaction import Transaction
 # Someone other than the caller may have done these, and to many devices at once.
 ABOUT_A_RUN = (
     *("approval.granted", "approval.rejected", "passkey.used", "rule.added", "rule.revoked"),
-    *("run.cancel_requested", "run.rollout_stopped"),
+    *("run.cancel_requested", "run.fleet_ended", "run.rollout_stopped"),
 )
 _OF_RUN = executions.c.run_id == bindparam("run")
 _NAMES = {

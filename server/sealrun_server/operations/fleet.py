@@ -24,7 +24,7 @@ from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.recheck import stop_disallowed
-from sealrun_server.runs.repeats import earlier_run, is_used
+from sealrun_server.runs.repeats import check_not_respelt, earlier_run, is_used
 from sealrun_server.runs.requests import Accepted, Plan, Request
 from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
@@ -155,6 +155,7 @@ def _create(tx: Transaction, principal: Principal, prepared: Prepared) -> Accept
         tx, principal, plan.request.request_id, plan.fingerprint, plan.risk, asks=asks, defaulted=defaulted
     ):
         return earlier
+    check_not_respelt(tx, plan, defaulted)
     reached = [row["device_id"] for row in prepared.executions if row["deadline"]]
     if plan.decision.policy is Policy.AUTO and (why := Judge(tx, principal).containment(plan.risk, reached)):
         plan.decision = decide(Situation(plan.risk, contained=why))

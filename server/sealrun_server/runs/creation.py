@@ -13,7 +13,7 @@ from sealrun_server.runs import containment, deadlines, secrets
 from sealrun_server.runs.admission import admit
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.proofs import Proofs
-from sealrun_server.runs.records import wake_for
+from sealrun_server.runs.records import record_fleets_end, wake_for
 from sealrun_server.runs.requests import Accepted, Plan, Target
 from sealrun_server.runs.secrecy import secrecy_of
 from sealrun_server.runs.status import UNFINISHED, Status, overall
@@ -71,6 +71,7 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
         "credential_id": principal.credential_id,
         "request_id": stored_request_id(tx, request.request_id),
         "fingerprint": plan.fingerprint,
+        "effect": plan.effect,
         "rule": plan.decision.rule,
         "why": plan.decision.lasting_why or plan.decision.why,
         "wait_seconds": request.wait_for_device_seconds,
@@ -176,6 +177,8 @@ def _announce(
         **({"step_of": run["parent_id"]} if run["parent_id"] else {}),
         **where,
     )
+    if plan.is_fleet and run["status"] not in UNFINISHED:
+        record_fleets_end(tx, principal, plan.tool, run["id"], run["counts"])
 
 
 def stored_request_id(tx: Transaction, request_id: str | None) -> str | None:

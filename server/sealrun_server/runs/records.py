@@ -91,11 +91,20 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
     for run, now in zip(owners.values(), settled, strict=True):
         if not run.parent_id:
             count_run(tx, run.created_at, run.status, now["status"])
+        # Late answers can change how it ended, which is then recorded again.
+        if run.is_fleet and now["status"] not in (run.status, *UNFINISHED):
+            record_fleets_end(tx, run, run.tool, run.id, now["counts"])
     for person_id, by_tool in used.items():
         count_usage(tx, person_id, by_tool)
     for rows in updates.values():
         tx.execute_many(UPDATE_EXECUTION, rows)
     tx.execute_many(_UPDATE_RUN, settled)
+
+
+def record_fleets_end(
+    tx: Transaction, caller: log.Actor, tool: str, run_id: str, counts: Mapping[str, int]
+) -> None:
+    log.record(tx, caller, "run.fleet_ended", tool=tool, run_id=run_id, status=overall(counts), counts=counts)
 
 
 def wake_for(tx: Transaction, device_id: str | None, *, is_fleet: bool) -> None:

@@ -4,18 +4,29 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import BindParameter, CompoundSelect, bindparam, false, null, or_, select, union_all
+from sqlalchemy import (
+    BindParameter,
+    CompoundSelect,
+    Executable,
+    bindparam,
+    false,
+    null,
+    or_,
+    select,
+    union_all,
+)
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.contents import outline
 from sealrun_server.runs.creation import stored_request_id
 from sealrun_server.runs.lineage import waiting_steps
 from sealrun_server.runs.probes import changes_nothing, only_probes
-from sealrun_server.runs.requests import Accepted
+from sealrun_server.runs.requests import Accepted, Plan, Target
 from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import executions, runs, spent_requests
 from sealrun_server.store.transaction import Record, Transaction, lowest_id
+from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Conflict
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Flow, HttpRequest, McpCall, Parameter, Risk
@@ -36,13 +47,14 @@ _MAY_BE_REPEATED = or_(
     runs.c.finished_at.between(bindparam("since"), bindparam("until")),
 )
 # An id from while the clock was ahead would make that run the latest, and hide all others, for as long again.
-_LATEST_ALIKE = (
+_LATEST = (
     select(runs, _MAY_BE_REPEATED.label("may_be_repeated"))
-    .where(runs.c.fingerprint == bindparam("same"))
     .where((runs.c.id < bindparam("first_early")) | _MAY_BE_REPEATED)
     .order_by(runs.c.id.desc())
     .limit(1)
 )
+_LATEST_ALIKE = _LATEST.where(runs.c.fingerprint == bindparam("same"))
+_LATEST_TO_THAT_EFFECT = _LATEST.where(runs.c.effect == bindparam("same"))
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _NEVER_RAN = (Status.REJECTED, Status.REFUSED, Status.EXPIRED)
 _WORK = select(*executions.c["run_id", "device_id", "digest"]).where(
@@ -57,6 +69,21 @@ def fingerprint_of(
 ) -> str:
     """Keyed, since the arguments may hold a secret that could be guessed from a plain digest."""
     return tx.home.vault.mac("request", principal.id, tool_id, where, arguments)
+
+
+def effect_of(
+    tx: Transaction, principal: Principal, targets: Sequence[Target], arguments: Mapping[str, Any]
+) -> str | None:
+    """Like a fingerprint, but by the devices that were found and not by how they were named. Only for a change."""
+    device_ids = sorted(each.device.id for each in targets if each.device)
+    revisions = {each.digest: each.revision for each in targets}.values()
+    if not device_ids or all(each.assumed_risk is Risk.READ_ONLY for each in revisions):
+        return None
+    chosen = {
+        each.id: without_defaults(each.parameters, check_arguments(each.parameters, arguments))
+        for each in revisions
+    }
+    return tx.home.vault.mac("effect", principal.id, device_ids, sorted(chosen.items()))
 
 
 def without_defaults(parameters: Sequence[Parameter], checked: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,6 +115,23 @@ def earlier_run(
         run = _resent_run(tx, fingerprint) if asks or risk is not Risk.READ_ONLY else None
         run = None if run and _had_other_defaults(tx, run, defaulted) else run
     return Accepted(run.id, Status(run.status), repeated=True) if run else None
+
+
+def check_not_respelt(tx: Transaction, plan: Plan, defaulted: Sequence[Parameter]) -> None:
+    """Refuse a recent change that comes again with its devices named in another way.
+
+    No client resends a call like that, but a model that had no answer may. It may also mean a second run.
+    """
+    if plan.request.request_id or not plan.effect:
+        return
+    run = _recent(tx, _LATEST_TO_THAT_EFFECT, plan.effect)
+    # Whoever chooses devices from its results has had its answer.
+    if run is None or run.id == plan.from_run or run.status in _NEVER_RAN:
+        return
+    if not (only_probes(tx, run) or _had_other_defaults(tx, run, defaulted)):
+        raise _either(
+            run, f"This is the same change on the same devices as {run.id}, which named them differently"
+        )
 
 
 def is_used(tx: Transaction, principal: Principal, request_id: str) -> bool:
@@ -131,12 +175,19 @@ def _named_run(tx: Transaction, principal: Principal, request_id: str, fingerpri
     return run
 
 
+def _first_early(tx: Transaction) -> str:
+    return lowest_id("run", tx.now + REPEAT_WINDOW_MS)
+
+
+def _recent(tx: Transaction, latest: Executable, same: str) -> Record | None:
+    since, until = tx.now - REPEAT_WINDOW_MS, tx.now + REPEAT_WINDOW_MS
+    run = tx.first(latest, same=same, since=since, until=until, first_early=_first_early(tx))
+    return run if run and run.may_be_repeated else None
+
+
 def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
     """Clients send a call again when its answer is lost, and the model need not even know."""
-    since, until = tx.now - REPEAT_WINDOW_MS, tx.now + REPEAT_WINDOW_MS
-    first_early = lowest_id("run", until)
-    run = tx.first(_LATEST_ALIKE, same=fingerprint, since=since, until=until, first_early=first_early)
-    if run is None or not run.may_be_repeated:
+    if (run := _recent(tx, _LATEST_ALIKE, fingerprint)) is None:
         return None
     if run.risk == Risk.READ_ONLY or only_probes(tx, run):
         # Only an answer that is still to come is fresh.
@@ -144,15 +195,26 @@ def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
             run.tool.startswith("flow.") and run.id in waiting_steps(tx, run.person_id)
         )
         return run if waits else None
-    return None if _caller_moved_on(tx, run, first_early) else run
+    if _may_be_undone(tx, run):
+        why = (
+            "its outcome is unknown, and you have asked for another change since"
+            if run.status == Status.UNKNOWN
+            else "another change of yours came after or alongside that one, and may undo it"
+        )
+        raise _either(run, f"This is the same request as {run.id}, but {why}")
+    return run
 
 
-def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
-    """Whether its caller asked for another change in the same place after it had ended.
+def _either(run: Record, doubt: str) -> Conflict:
+    """For what may be a resend or a new wish. Either guess could do harm."""
+    return Conflict(
+        f"Nothing new was started. {doubt}. If you only sent it again, get the result of {run.id}. "
+        "To make this change once more, send it with a new request_id once your other changes have ended."
+    )
 
-    After a change that overlapped it, this may be a resend of calls that were sent together, or may be meant
-    to undo that change. Either guess could do harm, so it is refused.
-    """
+
+def _may_be_undone(tx: Transaction, run: Record) -> bool:
+    """Whether its caller asked for another change in the same place, which did not end before it."""
     has_ended = run.finished_at is not None and run.status != Status.UNKNOWN
     theirs = runs.c.person_id == run.person_id
     # One that was asked for earlier can still come later, as when it waited for approval.
@@ -165,35 +227,18 @@ def _caller_moved_on(tx: Transaction, run: Record, first_early: str) -> bool:
             theirs,
             runs.c.id > oldest,
             or_(runs.c.id > run.id, runs.c.finished_at > run.finished_at if has_ended else false()),
-            runs.c.id < first_early,
+            runs.c.id < _first_early(tx),
             runs.c.requester == run.requester,
             runs.c.parent_id.is_(None),
         )
     )
     if not later:
         return False
-    places = _places_changed(tx, [run.id])
-    since_its_end = [each.id for each in later if has_ended and each.created_at > run.finished_at]
-    if since_its_end and not places.isdisjoint(_places_changed(tx, since_its_end)):
-        return True
     overlapping = [each for each in later if not has_ended or each.created_at <= run.finished_at]
     # A flow that has not reached its change does not show yet where that will be.
-    has_flow = any(each.tool.startswith("flow.") for each in (run, *overlapping))
-    if overlapping and (
-        has_flow or not places.isdisjoint(_places_changed(tx, [each.id for each in overlapping]))
-    ):
-        why = (
-            "its outcome is unknown, and you have asked for another change since"
-            if run.status == Status.UNKNOWN
-            else "another change of yours overlapped that one, and may undo it"
-        )
-        raise Conflict(
-            f"Nothing new was started. This is the same request as {run.id}, but {why}. "
-            f"If you only sent it again, get the result of {run.id}. "
-            "To make this change once more, wait until your other changes have ended or cancel them, "
-            "then send it with a new request_id."
-        )
-    return False
+    if overlapping and any(each.tool.startswith("flow.") for each in (run, *overlapping)):
+        return True
+    return not _places_changed(tx, [run.id]).isdisjoint(_places_changed(tx, [each.id for each in later]))
 
 
 def _places_changed(tx: Transaction, run_ids: Sequence[str]) -> set[tuple[str, str]]:

@@ -48,6 +48,9 @@ class Plan:
     rollout: dict[str, int | None] | None = None
     note: str | None = None
     lineage: Lineage = ALONE
+    effect: str | None = None
+    # The run from whose results its devices were chosen.
+    from_run: str | None = None
 
     @cached_property
     def risk(self) -> Risk:

@@ -8,7 +8,13 @@ from sealrun_server.catalog.flows.steps import walk
 from sealrun_server.runs.creation import create_run
 from sealrun_server.runs.judge import Denial, Judge, Offer
 from sealrun_server.runs.policy import Policy
-from sealrun_server.runs.repeats import earlier_run, fingerprint_of, without_defaults
+from sealrun_server.runs.repeats import (
+    check_not_respelt,
+    earlier_run,
+    effect_of,
+    fingerprint_of,
+    without_defaults,
+)
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.store.transaction import Record
 from sealrun_shared.arguments import check_arguments
@@ -44,6 +50,9 @@ def submit(judge: Judge, request: Request, pinned: Mapping[str, str] | None = No
         return earlier
     target = Target(device, revision, tool.published_digest, tool.published)
     plan = Plan(tool.id, request, arguments, fingerprint, decision, [target], lineage=judge.lineage)
+    if not judge.lineage.flows:
+        plan.effect = effect_of(tx, principal, plan.targets, request.arguments)
+        check_not_respelt(tx, plan, defaulted)
     return start(judge, plan)
 
 

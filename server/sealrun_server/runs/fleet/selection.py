@@ -12,7 +12,7 @@ from sealrun_server.runs.fleet.filtering import Results, Unjudged
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.judge import Judge, Offer
 from sealrun_server.runs.policy import AWAITING_ACCEPTANCE, Decision, Policy
-from sealrun_server.runs.repeats import earlier_run, fingerprint_of, without_defaults
+from sealrun_server.runs.repeats import earlier_run, effect_of, fingerprint_of, without_defaults
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.store.names import check_tags, name_key
 from sealrun_server.store.tables import device_tags, devices
@@ -105,6 +105,7 @@ def plan_fleet(
     decision = _strictest(judge, offers, judge.containment(risk, reached))
     plan = Plan(name, request, arguments, fingerprint, decision, targets, is_fleet=True, note=note)
     plan.rollout = rollout.stored() if plan.risk is not Risk.READ_ONLY and len(targets) > 1 else None
+    plan.effect, plan.from_run = effect_of(tx, judge.principal, targets, request.arguments), selector.from_run
     return plan, unjudged
 
 
