@@ -19,7 +19,7 @@ from sealrun_shared.errors import SealrunError
 from tests.server.test_retention import checked_as_the_manual_says
 from tests.server.test_secret_fields import account, sync
 from tests.support.flows import publish_flow
-from tests.support.http_api import http_api, run
+from tests.support.http_api import http_api, publish_http, run
 from tests.support.installation import Device, Installation, unique
 from tests.support.oauth import App, at_mcp, console_of, signed_in, works
 from tests.support.postgres import needs_postgres
@@ -176,31 +176,72 @@ def check_own_usage(site, release):
 
 
 def send_nested_passwords(old, release):
-    """Has the release call a tool with `format: password` in an object: itself, in a flow, and one that then goes."""
+    """Has the release call tools with `format: password` in an object: directly, and in flows.
+
+    One connector stays, one goes, and one gives its name to a plain one. A fourth was plain, and goes.
+    """
     site = Installation(old.root, **old._settings)
     site.environment["PYTHONPATH"] = os.pathsep.join(
         str(release.root / "release" / each) for each in ("server", "shared")
     )
+    answer, release.api.answer = release.api.answer, lambda request: (200, request.body.decode())
     try:
         site.start()
         names = [
-            release.api.connect(site, kind="openapi", options={"allowed_operations": "*"}) for _ in range(2)
+            release.api.connect(site, kind="openapi", options={"allowed_operations": "*"}) for _ in range(3)
         ]
-        kept, gone = (sync(site, name) for name in names)
-        step = {"key": "add", "tool": kept, "arguments": {"account": "{{input.account}}"}}
-        flow = publish_flow(site, [step], parameters=[{"name": "account", "type": "object"}])
-        for tool in (kept, gone, flow):
+        kept, gone, replaced = (sync(site, name) for name in names)
+        names.append(release.api.connect(site))
+        parameters = [{"name": "account", "type": "object"}]
+        plain = publish_http(site, names[3], method="POST", body="{{input.account}}", parameters=parameters)
+        steps = [
+            {"key": "add", "tool": kept, "arguments": {"account": "{{input.account}}"}},
+            {"key": "look", "tool": release.tools["http"]},
+        ]
+        flow, asks = (publish_flow(site, steps, parameters=parameters) for _ in range(2))
+        site.api.put("tools", asks, "approval", policy="confirm")
+        for tool in (kept, gone, replaced, plain, flow):
             site.api.put("tools", tool, "approval", policy="auto")
-        for tool, more in ((kept, {"name": "dana"}), (gone, {}), (flow, {})):
+        for tool in (kept, gone, replaced, flow, asks):
+            more = {"name": "dana"} if tool == kept else {}
             call = {"arguments": {"account": account(NESTED), **more}, "approval_reason": f"Set {NESTED}"}
-            assert site.api.post("runs", tool=tool, **call)["status"] == "succeeded"
-        site.api.post("tools", gone, "state", "archive")
-        site.api.request("DELETE", "connectors", names[1])
+            status = site.api.post("runs", tool=tool, **call)["status"]
+            assert status == ("awaiting_approval" if tool == asks else "succeeded")
+        ordinary = run(site, plain, account={"role": "auditor"})["run_id"]
+        for tool, name in zip((gone, replaced, plain), names[1:], strict=True):
+            site.api.post("tools", tool, "state", "archive")
+            site.api.request("DELETE", "connectors", name)
+        release.api.connect(site, name=names[2])
         sent = [each for each in site.api.get("audit", limit=1000) if NESTED in each["details_text"]]
-        assert len(sent) == 4
-        return sent
+        assert len(sent) == 8
+        return sent, ordinary
     finally:
+        release.api.answer = answer
         site.close()
+
+
+def check_runs_hide_nested_passwords(site, sent, ordinary):
+    console, run_ids = console_of(site, site.api), [each["run_id"] for each in sent]
+    shown = {
+        "approvals": str(site.api.get("approvals")),
+        "approval page": console.get(f"/approvals/{run_ids[-1]}").text,
+    }
+    for place, run_id in enumerate(run_ids):
+        shown[f"result {place}"] = str(site.api.get("runs", run_id))
+
+        shown[f"page {place}"] = console.get(f"/runs/{run_id}").text
+    shown["runs show"] = site.cli("runs", "show", run_ids[3], "--json").stdout
+    assert [door for door, text in shown.items() if NESTED in text] == []
+    assert all("Set (hidden)" in text for door, text in shown.items() if "page" in door)
+    assert site.api.get("runs", run_ids[0])["output"]["name"] == "dana"
+    # As the manual says.
+    [stored] = site.sql("SELECT arguments, reason FROM runs WHERE id = :id", id=run_ids[1])
+    assert "auditor" in str(stored.arguments) and stored.reason == f"Set {NESTED}"
+    [entry] = site.api.get("audit", action="run.requested", run_id=ordinary)
+    assert entry["details"]["arguments"] == {"account": {"role": "auditor"}}
+    # The steps of a flow that waited take its reason.
+    site.api.post("approvals", run_ids[-1], "approve")
+    assert site.finished(run_ids[-2])["status"] == "succeeded"
 
 
 def check_nested_passwords_are_hidden(site, sent):
@@ -224,6 +265,7 @@ def check_nested_passwords_are_hidden(site, sent):
         erasure.erase_arguments(tx := Transaction(connection, home), [entry["number"]], "~")
         log.append_recorded(tx)
     assert "arguments" not in site.api.get("audit", after=after, limit=1)[0]["details"]
+    assert "Set (hidden)" in console.get(f"/runs/{entry['run_id']}").text
     assert checked_as_the_manual_says(site)
 
 
@@ -231,10 +273,11 @@ def test_a_data_folder_and_a_device_carry_on(old, release):
     # As the release left a flow that was cut off, whose steps' output retention must find.
     old.sql("UPDATE executions SET stdout = NULL WHERE tool_id LIKE 'flow.%'")
     [(cut_off,)] = old.sql("SELECT id FROM executions WHERE tool_id LIKE 'flow.%'")
-    sent = send_nested_passwords(old, release)
+    sent, ordinary = send_nested_passwords(old, release)
     old.start()
 
     assert old.sql("SELECT length(stdout) FROM executions WHERE id = :id", id=cut_off) == [(0,)]
+    check_runs_hide_nested_passwords(old, sent, ordinary)
     check_nested_passwords_are_hidden(old, sent)
     check_own_usage(old, release)
     check_carries_on(old, release)

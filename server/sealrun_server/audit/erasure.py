@@ -22,14 +22,14 @@ _REQUESTED = "run.requested"
 _SIGNED_AS = b"sealrun audit.erased "
 _NUMBER = audit_entries.c.number
 # Joined with '', the action cannot tempt the database away from the run's index.
-_REQUESTS = select(_NUMBER).where(
-    audit_entries.c.run_id.in_(bindparam("ids", expanding=True)),
-    audit_entries.c.action + "" == _REQUESTED,
-)
+_IS_REQUEST = audit_entries.c.action + "" == _REQUESTED
+_REQUESTS = select(_NUMBER).where(audit_entries.c.run_id.in_(bindparam("ids", expanding=True)), _IS_REQUEST)
 _earlier = audit_entries.alias("earlier")
 _PREVIOUS = select(_earlier.c.hash).where(_earlier.c.number == _NUMBER - 1).scalar_subquery()
-_ENTRIES = select(*audit_entries.c[(*log.HASHED_COLUMNS, "hash")], func.coalesce(_PREVIOUS, "")).where(
-    _NUMBER.in_(bindparam("ids", expanding=True))
+_CHAINED = select(*audit_entries.c[(*log.HASHED_COLUMNS, "hash")], func.coalesce(_PREVIOUS, ""))
+_ENTRIES = _CHAINED.where(_NUMBER.in_(bindparam("ids", expanding=True)))
+_REWRITTEN = _CHAINED.where(
+    audit_entries.c.run_id == bindparam("run"), _IS_REQUEST, audit_entries.c.details.contains(_MARK)
 )
 _REWRITE = update(audit_entries).where(bindparam("entry") == _NUMBER)
 
@@ -37,6 +37,15 @@ _REWRITE = update(audit_entries).where(bindparam("entry") == _NUMBER)
 def requests_of(tx: Transaction, run_ids: Sequence[str]) -> list[int]:
     """The numbers of the entries that hold these runs' arguments."""
     return [row.number for row in tx.all_of(_REQUESTS, run_ids)]
+
+
+def rewritten_request(tx: Transaction, run_id: str) -> dict[str, Any]:
+    """The details of the run's request if this server has rewritten them, and otherwise none."""
+    if entry := tx.first(_REWRITTEN, run=run_id):
+        *values, stored, previous = entry
+        if was_erased_here(tx, previous, values, stored):
+            return msgspec.json.decode(entry.details, type=dict[str, Any])
+    return {}
 
 
 def erase_arguments(tx: Transaction, numbers: Sequence[int], first_recent: str) -> None:

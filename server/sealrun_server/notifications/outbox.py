@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Select, bindparam, delete, exists, insert, or_, select, update
 
 from sealrun_server.access.principal import caller_label
+from sealrun_server.audit.old_secrets import shown_reason
 from sealrun_server.notifications import notice
 from sealrun_server.runs.outcome import approval_url
 from sealrun_server.runs.status import Status
@@ -116,7 +117,7 @@ def _due(tx: Transaction, destination: str, process: str) -> Select[*tuple[objec
 
 
 def _request(tx: Transaction, run: Record) -> notice.Request:
-    return notice.Request(caller_label(run), run.tool, run.risk, run.reason, approval_url(tx, run))
+    return notice.Request(caller_label(run), run.tool, run.risk, shown_reason(tx, run), approval_url(tx, run))
 
 
 def _devices(tx: Transaction, run: Record) -> list[str]:

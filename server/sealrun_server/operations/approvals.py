@@ -14,6 +14,7 @@ from sealrun_server.access.groups import groups_of
 from sealrun_server.access.organization import read_choices
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log
+from sealrun_server.audit.old_secrets import shown_reason
 from sealrun_server.catalog import yaml_text
 from sealrun_server.catalog.contents import load_revision, outline
 from sealrun_server.catalog.definition import to_definition
@@ -290,7 +291,7 @@ def _pending(tx: Transaction, sight: Sight, run: Record, waiting: Sequence[Recor
         device_count=len(names),
         arguments=_spelt_out(sight.values(run, revision)),
         requested_by=caller_label(run),
-        reason=run.reason,
+        reason=shown_reason(tx, run),
         rule=run.rule,
         asks_because=run.why,
         may_always_allow=may_become_rule(run),

@@ -23,7 +23,7 @@ from sealrun_server.runs import recheck
 from sealrun_server.runs.confirmers import describe_confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.policy import Policy
-from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY
+from sealrun_server.runs.records import EXECUTIONS, UNFINISHED_ONLY, runs_of
 from sealrun_server.runs.repeats import fingerprint_of, without_defaults
 from sealrun_server.runs.rules import end_rules, standing_approver
 from sealrun_server.runs.sight import Sight
@@ -176,7 +176,7 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
             *allow_rules.c["id", "expires_at", "run_id", "approver_id"],
             allow_rules.c.tool_id.label("tool"),
             runs.c.client_name.label("client"),
-            *runs.c["client_id", "arguments", "lineage"],
+            runs.c.client_id,
             *executions.c["revision", "digest"],
             devices.c.name.label("device"),
             people.c.name.label("approver"),
@@ -195,9 +195,10 @@ def _rules(tx: Transaction, principal: Principal) -> Select[*tuple[Any, ...]]:
 
 
 def _rule(tx: Transaction, sight: Sight, row: Record) -> AllowRule:
+    [run] = runs_of(tx, [row]).values()
     derived = {
         "expires_at": moment(row.expires_at),
         "in_force": standing_approver(tx, row) is not None,
-        "arguments": sight.arguments(row, outline(tx, row.digest)),
+        "arguments": sight.arguments(run, outline(tx, row.digest)),
     }
     return AllowRule.model_validate(row._asdict() | derived)

@@ -11,7 +11,9 @@ from sqlalchemy import ColumnElement, select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log, names
+from sealrun_server.audit.old_secrets import old_secrets_of, shown_reason
 from sealrun_server.catalog.contents import outline
+from sealrun_server.connectors.masking import Mask
 from sealrun_server.operations.base import Caller, Input, Name, Note, moment, operation
 from sealrun_server.runs import recheck, submit
 from sealrun_server.runs.containment import note_untrusted_read
@@ -268,6 +270,7 @@ def describe_request(tx: Transaction, principal: Principal, run_id: str) -> Requ
         "run_id": run.id,
         "arguments": Sight(tx, principal).arguments(run, outline(tx, first.digest)),
         "arguments_removed": run.arguments_removed_at is not None,
+        "reason": shown_reason(tx, run),
         "device_count": sum(run.counts.values()),
         "counts": run.counts if run.is_fleet else None,
         "requested_by": caller_label(run),
@@ -291,11 +294,17 @@ def result_of(tx: Transaction, principal: Principal, run: Record, page: Page) ->
         return fleet_result(tx, results_of(tx, run), page)
     if page.where or page.sort or page.fields:
         raise Invalid("`where`, `sort` and `fields` are for a whole fleet run. Leave them out here.")
-    return (
+    result = (
         flow_result(tx, run, page, for_client=principal.is_client)
         if _is_flow(run)
         else run_result(tx, run, page)
     )
+    if secrets := old_secrets_of(tx, run):
+        mask = Mask(secrets)
+        result.stderr, result.summary = mask.text(result.stderr), mask.value(result.summary)
+        for each in (result, *(result.steps if isinstance(result, FlowResult) else ())):
+            each.output = mask.value(each.output)
+    return result
 
 
 def no_such_run(run_id: str) -> NotFound:

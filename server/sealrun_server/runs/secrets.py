@@ -1,6 +1,6 @@
 """Secret arguments: encrypted while the run needs them, and a marker everywhere else."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ from sealrun_shared.text import visible
 HIDDEN = "(hidden)"
 PERHAPS_SECRET = "(hidden, as this revision predates secret fields: an admin can sync its connector)"
 # Text that only may be a secret is masked from this length on. A shorter one would mask ordinary words.
-_SHORTEST_DOUBTFUL = 6
+SHORTEST_DOUBTFUL = 6
 
 
 def stored_columns(
@@ -25,17 +25,17 @@ def stored_columns(
 ) -> dict[str, Any]:
     shown = without_secrets(arguments, secrecy)
     secrets = {name: each for name, each in arguments.items() if each != shown[name]}
-    # A model may well repeat a password while it explains itself.
-    if reason and secrets:
-        texts = spellings(hidden_values(shown, secrets))
-        reason = masked(
-            reason, {visible(text, keep="\n") for text in texts if len(text) <= len(reason)}, HIDDEN
-        )
     return {
         "arguments": shown,
         "secrets": tx.home.vault.encrypt(run_id, msgspec.json.encode(secrets)) if secrets else None,
-        "reason": reason,
+        "reason": reason and reason_without(reason, hidden_values(shown, secrets)),
     }
+
+
+def reason_without(reason: str, secrets: Iterable[Any]) -> str:
+    """A model may well repeat a password while it explains itself."""
+    texts = {visible(text, keep="\n") for text in spellings(secrets) if len(text) <= len(reason)}
+    return masked(reason, texts, HIDDEN)
 
 
 def without_secrets(arguments: Mapping[str, Any], secrecy: Mapping[str, Secrecy]) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def hidden_values(shown: Any, real: Any) -> Iterator[Any]:
     elif isinstance(shown, list):
         for pair in zip(shown, real, strict=True):
             yield from hidden_values(*pair)
-    elif shown != real and (shown == HIDDEN or len(real) >= _SHORTEST_DOUBTFUL):
+    elif shown != real and (shown == HIDDEN or len(real) >= SHORTEST_DOUBTFUL):
         yield real
 
 

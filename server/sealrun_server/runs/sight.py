@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.audit.old_secrets import shown_arguments
 from sealrun_server.catalog import fixed_values
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.acceptance import awaits_acceptance
@@ -101,7 +102,9 @@ class Sight:
     def arguments(self, run: Record, revision: Revision) -> dict[str, Any]:
         """As they were asked for. A step's can hold the fixed values of the flows around it."""
         flows = [] if self._sees_fixed else [outline(self._tx, digest) for _, digest in Lineage.of(run).flows]
-        # Release 0.1.0 stored the secrets inside an argument as they came.
+        if shown := shown_arguments(self._tx, run):
+            return fixed_values.withheld_from(shown, flows)
+        # For a run of release 0.1.0 whose audit entry has lost its arguments, or was tampered with.
         return without_secrets(
             fixed_values.withheld_from(run.arguments, flows), secrecy_of(self._tx, [revision])
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sealrun_server.access.credentials import current_principal
+from sealrun_server.audit.old_secrets import shown_reason
 from sealrun_server.catalog.flows.pinning import why_blocked
 from sealrun_server.runs.admission import charge_model_step
 from sealrun_server.runs.containment import note_untrusted_read
@@ -52,7 +53,7 @@ def start_call(tx: Transaction, job: Job, call: Call) -> Accepted | SealrunError
         call.tool,
         call.device or lineage.device_name,
         call.arguments,
-        approval_reason=run.reason,
+        approval_reason=shown_reason(tx, run),
         # The same after a restore, so that the device's journal knows a step that it has run.
         request_id=f"{job.execution}/{call.path}",
         wait_for_device_seconds=run.wait_seconds,
