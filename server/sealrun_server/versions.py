@@ -29,6 +29,8 @@ _RANKS = {kind: chr(ord("A") + rank) for rank, kind in enumerate(_NEXT)}
 _DPKG_PART = re.compile(r"(\D*)(\d*)")
 _RPM_PART = re.compile(r"([~^])|(\d+)|([a-zA-Z]+)")
 _OLD_JAVA = re.compile(r"1\.[5-8]\.0_\d|[5-8]u\d")
+_WINDOWS = re.compile(r"(?:10\.0|6\.[1-3])\.(\d{4,5})(\.\d+)?")
+_WINDOWS_BUILD = re.compile(r"\d{4,5}(\.\d+)?")
 # What only one system's packages have in their versions.
 _MARKS = {
     "dpkg": re.compile(r"[+~]deb\d|ubuntu|dfsg|~bpo|\+nmu|\+(b|ds)\d*(-|$)"),
@@ -115,6 +117,14 @@ def are_java_spellings(*versions: Version) -> bool:
     texts = [each.upstream for each in versions]
     ways = {(text[0] == "1", "u" in text) for text in texts if re.match(r"(1\.)?[5-8](\D|$)", text)}
     return len(ways) > 1 and any(map(_OLD_JAVA.match, texts))
+
+
+def are_windows_spellings(*versions: Version) -> bool:
+    """Whether they may number Windows differently: 10.0.22631.3296 is also 22631.3296, and Windows 11."""
+    texts = [each.upstream for each in versions]
+    builds = [int(found[1]) for each in texts if (found := _WINDOWS.fullmatch(each))]
+    is_eleven = any(22000 <= each < 30000 for each in builds) and {"10", "11", "11.0"} & set(texts)
+    return bool(builds and (is_eleven or any(map(_WINDOWS_BUILD.fullmatch, texts))))
 
 
 def systems_of(versions: Iterable[Version]) -> list[str]:

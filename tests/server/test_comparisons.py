@@ -1,5 +1,6 @@
 """An answer is right, or says why it cannot be given."""
 
+import json
 import random
 
 import pytest
@@ -7,8 +8,8 @@ import pytest
 from sealrun_server.catalog import templates
 from sealrun_server.catalog.listings import Outputs, with_doubts
 from sealrun_server.expressions import Expression, Fields, Unknown
-from sealrun_shared.errors import Invalid
-from tests.server.test_flows import run, step
+from sealrun_shared.errors import Invalid, SealrunError
+from tests.server.test_flows import TEXT, run, step
 from tests.support.flows import publish_flow
 
 ADAPTERS = [{"name": "a", "up": True, "ips": ["192.0.2.2/24"]}, {"name": "b", "up": False, "ips": []}]
@@ -228,6 +229,25 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ("1.8.0_391", "version < '8u381'", "Java"),
         ("1.8.0_391", "version < 8", "Java"),
         ("1.8.0_391", "version > '1.8.0_91' && version < 11 && version >= '1.8'", True),
+        ("10.0.22631.3296", "x < '22631.3000'", "Windows numbers"),
+        ("10.0.22631.3296", "x >= 22000", "Windows numbers"),
+        ("22631", "version >= '10.0.22000'", "Windows numbers"),
+        ("10.0.22631", "x < '11'", "Windows numbers"),
+        ("10.0.19045.4046", "x < '11' && x < '10.0.22000'", True),
+        ("10.0.0.10", "contains(x, '10.0.0.1')", "longer number"),
+        ("via 10.0.0.10 and 10.0.0.1.", "contains(x, '10.0.0.1') && contains(x, '10.0.0.')", True),
+        (["KB5034441"], "contains(x, '5034441')", "another spelling"),
+        (["KB5034441"], "contains(x, 'KB 5034441')", "another spelling"),
+        (["KB5034441"], "contains(x, 'KB5034442')", False),
+        ("CORP\\Carol", "x == 'Carol'", "without its domain"),
+        ("carol@example.com", "x == 'Carol'", "without its domain"),
+        ("CORP\\Caroline", "x == 'Carol'", False),
+        ([22, 80], "contains(x, 22) && !contains([21, 23], x[0]) && 100 > x[1] && x[:1] == `[22]`", True),
+        ("120.10.1", "120.2 < x && 121.0.0 > x", True),
+        ([{"a": 1}], "x[?not_null(on, false) == False].a", [1]),
+        ([], "x == [] && not_null(x[0], 0) == 0", True),
+        ([1], "x != []", True),
+        (DISKS, "x[?name == 'C'][0].name == 'C'", "| [0]"),
         ("34.12:00:00", "x > '30 days' && x < '35 days'", True),
         ({"name": "C"}, "x[?name]", "to_array(x)"),
         ([], "x[*].version | [0] < '120'", "item of a list has no value"),
@@ -529,3 +549,51 @@ def test_a_loops_outputs_are_whole_outputs():
     root = {"steps": {"each": {"output": ["null", '"Spooler"', ["a", "b"]], "failed": 0}}, "item": "null"}
     counts = "[map(&length(to_array(@)), steps.each.output), length(to_array(item))]"
     assert Expression(counts, "fields").value(root).value == [[0, 1, 2], 0]
+
+
+SOFTWARE = [{"name": "vlc", "version": "3.0.20"}, {"name": "TeamViewer", "version": "15.9.4"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[?name == input.program].name", ["TeamViewer"]),
+        ("[?input != null && name == input.program].name", ["TeamViewer"]),
+        ("[?name == not_null(input.program, 'vlc')].name", ["TeamViewer"]),
+        ("[?name == (input.other || 'vlc')].name", ["vlc"]),
+        ("[?name == {{input.program}} && input.least > version].name", ["TeamViewer"]),
+        ("[?input.major >= version].name", ["vlc", "TeamViewer"]),
+        ("[?name == item].name", ["vlc"]),
+        ("[?name == steps.b.output].name", ["vlc"]),
+        (" | contains([*].name, input.program)", True),
+        ("[:1].{name: name, least: input.least}", [{"name": "vlc", "least": "15.10.0"}]),
+    ],
+)
+def test_a_flows_values_can_be_read_inside_a_filter(text, expected):
+    given = {"program": "TeamViewer", "least": "15.10.0", "major": "15", "other": None}
+    root = Fields(input=given, item="vlc", steps={"a": {"output": SOFTWARE}, "b": {"output": "vlc"}})
+    assert templates.expression(f"steps.a.output{text}").value(root).value == expected
+
+
+def test_a_field_with_one_of_a_flows_names_is_never_mistaken():
+    def value(text, **names):
+        root = Fields(input={}, steps={"a": {"output": [{"item": "pen", "input": "HDMI"}]}}, **names)
+        return templates.expression(f"steps.a.output{text}").value(root).value
+
+    assert value("[?item == 'pen' && input == 'HDMI'].item") == ["pen"]
+    assert value("[?@.item == 'pen'].item", item="ink") == ["pen"]
+    with pytest.raises(Invalid, match=r"write @\.item"):
+        value("[?item == 'pen']", item="ink")
+
+
+def test_a_flow_filters_by_its_input_and_its_item(site, device):
+    listing = site.publish(f"echo '{json.dumps(SOFTWARE)}'")
+    old = "{{steps.list.output[?name == item && version < input.least].name}}"
+    say = site.publish('printf %s "$text"', parameters=TEXT)
+    looped = {"key": "each", "loop": "{{input.names}}", "steps": [step("say", say, text=f"old: {old}")]}
+    steps, inputs = [step("list", listing), looped], [{"name": "names", "type": "array"}]
+    with pytest.raises(SealrunError, match=r"input\.least, which is not a parameter"):
+        publish_flow(site, steps, parameters=inputs)
+    flow = publish_flow(site, steps, parameters=[*inputs, {"name": "least"}], output="{{steps.each.output}}")
+    done = run(site, flow, device, names=["vlc", "TeamViewer"], least="4.0.0")
+    assert done["output"] == ['old: ["vlc"]', "old: []"]

@@ -159,3 +159,18 @@ async def test_a_doubtful_order_and_an_own_tools_cut_list_are_said(site, fleet):
     assert ([each["output"] for each in answer["groups"]], answer["message"]) == (["9.25", "9.5"], None)
     [unjudged] = site.api.get("runs", run_id, where="output.software[?name == 'b']")["unjudged"]
     assert unjudged["devices"] == fleet.names(1) and "only part" in unjudged["reason"]
+
+
+async def test_a_list_of_one_is_not_searched_as_text_beside_real_lists(site, fleet):  # noqa: F811
+    groups = ["VPN-Users-Pending", "VPN-Users", ["Staff", "VPN-Users"]]
+    await fleet.add(len(groups))
+    fleet.reply = lambda index: printing({"groups": groups[index]})
+    async with site.mcp() as client:
+        run_id = (await call(client, "run_on_fleet", tool=site.publish(), tags=[fleet.tag]))["run_id"]
+        guess, whole = (
+            "contains(output.groups, 'VPN-Users')",
+            "contains(to_array(output.groups), 'VPN-Users')",
+        )
+        assert "Put it in to_array" in await refusal(client, "get_run", run_id=run_id, where=guess)
+        answer = await call(client, "get_run", run_id=run_id, where=f"exact({whole})")
+    assert answer["matched"] == 2

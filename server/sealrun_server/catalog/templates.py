@@ -42,7 +42,7 @@ def expression(text: str) -> Expression:
                 f"{quoted(bare)} has braces inside quotes, where they are only text. Drop the quotes."
             )
         bare = _PLACE.sub(lambda place: f"({place[1]})", bare)
-    return Expression(bare, bare[:80])
+    return Expression(bare, bare[:80], in_template=True)
 
 
 def first_true(conditions: Iterable[str], root: Fields, *, names_fields: bool = True) -> int | None:
@@ -101,7 +101,7 @@ def unknown_inputs(call: object, fields: Iterable[str], parameters: Iterable[Par
     """Faults in those fields of a call. Unnoticed, a mistyped name would pass for a value that was left out."""
     names, found = [parameter.name for parameter in parameters], []
     for field in fields:
-        for root, name in (pair for each in expressions_in(getattr(call, field)) for pair in each.references):
+        for root, name in (pair for each in expressions_in(getattr(call, field)) for pair in each.needs):
             if root != "input":
                 found.append(f"'{field}' reads '{root}', which does not exist. Write input.NAME.")
             elif name and name not in names:

@@ -30,7 +30,14 @@ from sealrun_server.expressions.ordering import (
     rank_of,
 )
 from sealrun_server.expressions.values import Unknown
-from sealrun_server.versions import Version, are_java_spellings, compare, is_within, read_version
+from sealrun_server.versions import (
+    Version,
+    are_java_spellings,
+    are_windows_spellings,
+    compare,
+    is_within,
+    read_version,
+)
 
 OPERATORS = {name: getattr(operator, name) for name in ("lt", "gt", "eq", "ne")}
 OPERATORS |= {"lte": operator.le, "gte": operator.ge}
@@ -57,7 +64,7 @@ def kind_of(value: Any) -> str:
 def nearly(label: str) -> Unknown:
     return Unknown(
         f"{label} matches only if capitals or punctuation are ignored. Write the text as it is reported, "
-        "or use lower(FIELD). To count that as no match, put the test in exact(…)"
+        "or compare lower(FIELD) with text in lower case. To count that as no match, put the test in exact(…)"
     )
 
 
@@ -204,6 +211,11 @@ class Comparison(NamedTuple):
         if are_java_spellings(version, bound):
             return self._no_order(
                 "Java numbers one release in several ways. Write the bound as the device does"
+            )
+        if are_windows_spellings(version, bound):
+            return self._no_order(
+                "Windows numbers one release in several ways. Write the bound as the device does, "
+                "where Windows 11 starts at '10.0.22000'"
             )
         sign = compare(version, bound)
         if self.is_asked and sign in (1, None) and is_within(version, bound):

@@ -12,8 +12,9 @@ import msgspec
 from jmespath import exceptions, visitor
 
 from sealrun_server.expressions import parsing
+from sealrun_server.expressions.bare_literals import TYPED
 from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, kind_of, nearly
-from sealrun_server.expressions.near_misses import TEXT_TESTS, in_network, near_miss
+from sealrun_server.expressions.near_misses import TEXT_TESTS, in_longer_address, in_network, near_miss
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
 from sealrun_server.expressions.truths import doubt_of_list, may_mean_no, word_of
@@ -33,6 +34,9 @@ class Evaluation:
     # The fields that it read, and those that it looked for in vain, with the names that were there instead.
     found: set[Path] = field(default_factory=set)
     missed: dict[Path, Collection[str]] = field(default_factory=dict)
+    # What contains() searched as a list, and the texts in which it found only a part.
+    lists: set[Path] = field(default_factory=set)
+    parts: set[Path] = field(default_factory=set)
 
 
 class Interpreter(visitor.TreeInterpreter):
@@ -109,6 +113,12 @@ class Interpreter(visitor.TreeInterpreter):
 
     def visit_field(self, node: Any, value: Any) -> Any:
         name, path = node["value"], node["path"]
+        if "is_outer" in node and name in self._root and value is not self._root:
+            if isinstance(value, dict) and name in value:
+                raise Invalid(
+                    f"'{name}' is both a field and one of the flow's names. For the field, write @.{name}."
+                )
+            value = self._root
         if isinstance(value, dict):
             if isinstance(value, Fields):
                 value.check(name)
@@ -156,6 +166,8 @@ class Interpreter(visitor.TreeInterpreter):
         return text
 
     def visit_index(self, node: Any, value: Any) -> Any:
+        if isinstance(value, dict) and node["path"][-2:-1] == (parsing.EACH,):
+            return Unknown("an index after a filter is applied to each item. Write LIST[?…] | [0]")
         if not isinstance(items := _items(node["path"][:-1], value), Unknown):
             return super().visit_index(node, items)
         is_there = isinstance(items.known, list) and 0 <= node["value"] < items.leading
@@ -228,13 +240,13 @@ class Interpreter(visitor.TreeInterpreter):
     def visit_comparator(self, node: Any, value: Any) -> Any:
         first, second = node["children"]
         comparison = node["value"]
-        # The literal is the bound, on whichever side it was written.
-        if first["type"] == "literal" and second["type"] != "literal":
+        # What a person wrote is the bound, on whichever side it was written.
+        if (first["type"] == "literal", _is_asked(first)) > (second["type"] == "literal", _is_asked(second)):
             first, second = second, first
             comparison = comparison.translate(str.maketrans("lg", "gl"))
         left, right = self._tested(first, value), self._tested(second, value)
-        if second["type"] == "literal" and isinstance(right, dict) and parsing.TYPED in right:
-            right = Typed(right[parsing.TYPED])
+        if second["type"] == "literal" and isinstance(right, dict) and TYPED in right:
+            right = Typed(right[TYPED])
         if right is None and second["type"] == "literal" and _is_absent(left):
             left = None
         if isinstance(left, Unknown):
@@ -337,11 +349,14 @@ class Interpreter(visitor.TreeInterpreter):
         """The library's own would sort versions as text, and take Unknown for an item."""
         name, children = node["value"], node["children"]
         if name == "contains" and len(arguments) == 2 and isinstance(arguments[0], list):
+            self._seen.lists.add(children[0]["path"])
             return _contains(children, *arguments, is_exact=self._is_exact)
         if name in parsing.TESTS and list(map(type, arguments)) == [str, str] and not self._is_exact:
             (text, part), test = arguments, TEXT_TESTS[name]
             if test(text, part):
-                return True
+                if name == "contains" and text.strip() != part:
+                    self._seen.parts.add(children[0]["path"])
+                return in_longer_address(_name(children[0]), name, text, part) or True
             text, spellings = text.strip(), [part]
             # JSON, as from to_string(), escapes backslashes and quotes.
             if text[:1] + text[-1:] in ("{}", "[]"):

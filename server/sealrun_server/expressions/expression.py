@@ -8,19 +8,24 @@ from jmespath import exceptions
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.evaluating import Evaluation, Interpreter, hint_in
 from sealrun_server.expressions.near_misses import TEXT_TESTS
+from sealrun_server.expressions.outer_names import is_optional, mark_outer
 from sealrun_server.expressions.values import Fields, Unknown
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted
 
 
 class Expression:
-    def __init__(self, text: str, what: str) -> None:
+    def __init__(self, text: str, what: str, *, in_template: bool = False) -> None:
         self._what, self._tree = what, parsing.parse(text, what)
+        outer = mark_outer(self._tree) if in_template else []
         # Where its value comes from.
         self.path = parsing.trace(self._tree, ())
         self.is_light = parsing.is_light(self._tree)
         # Each name that it reads from the root, with the field straight after that, if there is one.
-        self.references = list(parsing.references_in(self._tree))
+        plain = list(parsing.references_in(self._tree))
+        self.references = plain + outer
+        # Those of them that must exist.
+        self.needs = plain + [each for each in outer if not is_optional(each)]
         self.length = len(text)
         self.reads_unnamed = parsing.reads_unnamed(self._tree)
         # Of every field that it reads.

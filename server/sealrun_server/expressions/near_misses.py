@@ -21,6 +21,8 @@ TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
 _AROUND = {"eq": ("", ""), "contains": ("*", "*"), "starts_with": ("", "*"), "ends_with": ("*", "")}
 # Two pairs of digits are more often a time or a day than part of a MAC address.
 _PAIRS = re.compile(r"(?!\d\d.\d\d.?$)[\da-f]{2}([:-][\da-f]{2}){1,5}[:-]?", re.ASCII)
+_IPV4 = re.compile(r"\d{1,3}(\.\d{1,3}){3}", re.ASCII)
+_PATCH = re.compile(r"(?:kb[ -]?)?(\d{6,7})", re.ASCII)
 _ANY_PATCH = re.compile(r"v?((?:\d+\.)+)[x*](\.[x*])*")
 _SYNONYMS = ({"x86_64", "x86-64", "amd64", "x64"}, {"arm64", "aarch64"})
 
@@ -42,6 +44,18 @@ def in_network(label: str, text: str, sought: str) -> Unknown | None:
         f"{label} is in the network {network}, but is not the same address. To test for a network, write "
         f"{family} && FIELD >= '{network[0]}' && FIELD <= '{network[-1]}'. To count that as no match, "
         "put the test in exact(…)"
+    )
+
+
+def in_longer_address(label: str, test: str, text: str, sought: str) -> Unknown | None:
+    """For text that does hold what is sought, as 10.0.0.15 holds 10.0.0.1."""
+    if test != "contains" or not _IPV4.fullmatch(sought):
+        return None
+    if re.search(rf"(?<!\d){re.escape(sought)}(?!\d)", text):
+        return None
+    return Unknown(
+        f"{label} has that only as part of a longer number. Write contains(to_array(FIELD), …) for the whole "
+        "value. To count that as a match, put the test in exact(…)"
     )
 
 
@@ -76,6 +90,12 @@ def _spellings(test: str, sought: str) -> Iterator[_Reading]:
         # to_string() doubles them.
         paths = [sought.replace("/", each) for each in ("\\", "\\\\")]
         yield like(*paths), "matches only with backslashes. Write the path as it is reported"
+    if test == "eq":
+        why = "matches only without its domain or folder. Write all of it, or use contains()"
+        yield lambda text: sought in (text.rpartition("\\")[2], text.partition("@")[0]), why
+    if patch := _PATCH.fullmatch(sought):
+        why = "is that update in another spelling. Write it as it is reported, as in 'KB5034441'"
+        yield like(f"kb{patch[1]}", f"kb {patch[1]}", patch[1]), why
     if _PAIRS.fullmatch(sought):
         others = [re.sub("[:-]", each, sought) for each in ":-"]
         yield like(*others), "matches only with another separator. Write the text as it is reported"

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from jmespath import functions, parser
 
+from sealrun_server.expressions.bare_literals import spelt_out
 from sealrun_server.expressions.patterns import may_be_pattern
 from sealrun_shared.errors import Invalid
 
@@ -24,18 +25,12 @@ _DEEPEST = 40
 TESTS = ("contains", "starts_with", "ends_with")
 TAKE_REFERENCES = ("map", "sort_by", "min_by", "max_by")
 _HAND_ON = ("to_array", "not_null", "sort", "sort_by", "reverse")
-# Keeps a bare number as it was typed: as a version, 120.10 is not 120.1.
-TYPED = "typed number"
 _EXAMPLES = {"sort": "-output.free_gb", "fields": "output.{os: os_name, version: os_version}"}
+_ARITHMETIC = re.compile(r" [-+*/] |now\(")
 _CHAINS = ("subexpression", "index_expression", "pipe")
 # The empty name starts the path of a computed value.
 _REPORTED = (("output",), ("steps",), ("item",), ("",))
 _STEPS_DOWN = (*_CHAINS, "field", "index", "identity", "current", "literal")
-# Quoted text, which is left alone, or a bare literal after a comparison, as people and models write it.
-_BARE_LITERAL = re.compile(
-    r"""'(?:\\.|[^'\\])*'|`[^`]*`|"(?:\\.|[^"\\])*"|(?P<op>[<>]=?|[=!]=)\s*"""
-    r"(?:(?P<version>\d+(?:\.\d+){2,})|(?P<number>-?\d+(?:\.\d+)?)|(?P<value>true|false|null))(?![\w.])"
-)
 
 
 class _Parser(parser.Parser):
@@ -78,7 +73,7 @@ def parse(text: str, what: str) -> Any:
     if len(text) > LONGEST:
         raise Invalid(f"`{what}` is over the limit of {LONGEST} characters. Shorten it.")
     try:
-        shared = _Parser().parse(_BARE_LITERAL.sub(_spelt_out, text)).parsed
+        shared = _Parser().parse(spelt_out(text)).parsed
         # An escape can spell half a character, which no answer could hold.
         tree = json.loads(json.dumps(shared, ensure_ascii=False).encode())
         copies = _copies(tree, what)
@@ -86,7 +81,8 @@ def parse(text: str, what: str) -> Any:
         # The library's column counts in the text with its literals spelt out.
         cause = re.sub(r"(Parse error )?at column \d+,? ?", "", str(error).partition("\n")[0])[:200]
         example = _EXAMPLES.get(what, "output.free_gb < 10 && output.patched_on < '2026-12-31'")
-        raise Invalid(f"`{what}` is not JMESPath ({cause}). Write it like: {example}") from None
+        lack = " There is no arithmetic, and no current time." * bool(_ARITHMETIC.search(text))
+        raise Invalid(f"`{what}` is not JMESPath ({cause}).{lack} Write it like: {example}") from None
     if copies > _MOST_COPIES:
         raise Invalid(f"`{what}` would copy each result more than {_MOST_COPIES} times. Select fewer fields.")
     if text.count("[") + text.count("{") > _DEEPEST:
@@ -185,7 +181,7 @@ def trace(node: Any, at: Path, source: Any = None) -> Path:
     """
     kind, children, computed = node["type"], node["children"], ("",)
     if kind == "field":
-        path = (*at, node["value"])
+        path = (*(() if "is_outer" in node else at), node["value"])
     elif kind in ("identity", "current", "slice"):
         path, node["source"] = at, source
     elif kind == "index":
@@ -293,14 +289,6 @@ def conditions_in(tree: Any, *, is_one: bool) -> Iterator[Any]:
 
 def written(path: Path) -> str:
     return ".".join(path).replace(f".{EACH}", EACH).lstrip(".")
-
-
-def _spelt_out(match: re.Match[str]) -> str:
-    if not match["op"]:
-        return match[0]
-    if match["number"]:
-        return f"{match['op']} `{json.dumps({TYPED: match['number']})}`"
-    return f"{match['op']} '{match['version']}'" if match["version"] else f"{match['op']} `{match['value']}`"
 
 
 def references_in(node: Any) -> Iterator[tuple[str, str | None]]:

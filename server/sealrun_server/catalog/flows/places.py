@@ -41,7 +41,7 @@ class Place:
         """What they read that cannot be read here."""
         inputs = {parameter.name: parameter for parameter in self.parameters}
         roots = ("input", "steps", "device", *(("item", "index") if self.loop is not None else ()))
-        for root, name in (reference for each in expressions for reference in each.references):
+        for root, name in (reference for each in expressions for reference in each.needs):
             if root not in roots:
                 yield f"reads '{root}', which does not exist there. Start from {', '.join(roots)}."
             elif root == "input" and name and name not in inputs:

@@ -121,6 +121,12 @@ async def judged(database: Database, principal: Principal, run_id: str, question
             nearest_fields(survey.missed[path], path[-1]) or " Look at one device's output for its shape."
         )
         raise Invalid(f"No result that the expression looked at has the field {written(path)}.{remedy}")
+    # PowerShell writes a list of one as its item.
+    if name := min((written(each) for each in survey.lists & survey.parts if each != ("",)), default=""):
+        raise Invalid(
+            f"{name} is a list on some devices and one text on others, where contains() would find a part of it. "
+            "Put it in to_array(…) to look for a whole item."
+        )
     return results
 
 

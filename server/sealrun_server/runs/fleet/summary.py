@@ -84,6 +84,9 @@ def fleet_result(tx: Transaction, results: Results, page: Page) -> FleetResult:
         if page.offset and not groups
         else None,
         *_notes(run, len(rows), len(offline)),
+        "Groups move between pages as devices finish. To miss none, start again from offset 0 once the run has ended."
+        if run.status in UNFINISHED and (page.offset or end < len(ordered))
+        else None,
     ]
     return FleetResult(
         run_id=run.id,

@@ -60,9 +60,14 @@ class Survey:
     found: set[Path] = field(default_factory=set)
     # With the names that were there instead.
     missed: dict[Path, set[str]] = field(default_factory=dict)
+    # As in Evaluation.
+    lists: set[Path] = field(default_factory=set)
+    parts: set[Path] = field(default_factory=set)
 
     def add(self, other: "Survey | Evaluation", *, with_misses: bool = True) -> None:
         self.found |= other.found
+        self.lists |= other.lists
+        self.parts |= other.parts
         for path, names in other.missed.items() if with_misses else ():
             kept = self.missed.setdefault(path, set())
             kept.update(name[:100] for name in islice(names, _FIELDS_KEPT - len(kept)))

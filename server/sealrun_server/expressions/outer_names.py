@@ -1,0 +1,49 @@
+"""Names that start from the root wherever they stand. In JMESPath, a filter sees only its own item."""
+
+from collections.abc import Iterator
+from typing import Any
+
+_IN_PAIRS = ("input", "steps")
+_ITEM = "item"
+_LINKED = ("subexpression", "index_expression", "pipe", "projection", "value_projection", "filter_projection")
+
+# A name, and the field straight after it.
+Reference = tuple[str, str | None]
+
+
+def mark_outer(tree: Any) -> list[Reference]:
+    """Notes `is_outer` in the fields that name a flow's values, as the bound in LIST[?version < input.least]."""
+    starts = list(_starts(tree, at_root=True, is_start=False))
+    names = {_ITEM} | {node["value"] for node, then in starts if then and node["value"] in _IN_PAIRS}
+    outer = [(node, then) for node, then in starts if node["value"] in names]
+    for node, _ in outer:
+        node["is_outer"] = True
+    return [(node["value"], then) for node, then in outer]
+
+
+def is_optional(reference: Reference) -> bool:
+    """Outside a loop, `item` is a field like any other."""
+    return reference[0] == _ITEM
+
+
+def _starts(
+    node: Any, *, at_root: bool, is_start: bool, then: str | None = None
+) -> Iterator[tuple[Any, str | None]]:
+    """The fields that begin a path somewhere below the root, each with the next field of that path."""
+    kind, children = node["type"], [each for each in node["children"] if isinstance(each, dict)]
+    if kind == "field" and is_start and not at_root:
+        yield node, then
+    elif kind in (*_LINKED, "flatten"):
+        after = _first_field(children[1]) if kind == "subexpression" else None
+        yield from _starts(children[0], at_root=at_root, is_start=is_start, then=after)
+        for place, child in enumerate(children[1:], 1):
+            yield from _starts(child, at_root=False, is_start=(kind, place) == ("filter_projection", 2))
+    else:
+        for child in children:
+            yield from _starts(child, at_root=at_root and kind != "expref", is_start=True)
+
+
+def _first_field(node: Any) -> str | None:
+    while node["type"] in (*_LINKED, "flatten"):
+        node = node["children"][0]
+    return node["value"] if node["type"] == "field" else None
