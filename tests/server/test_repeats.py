@@ -88,6 +88,14 @@ def test_an_earlier_change_that_was_approved_later_counts_too(site, device):
         site.submit(on, device)
     assert [each["run_id"] for each in site.api.get("runs", tool=on)] == [first]
 
+    # So does a later flow that has not reached its change.
+    second = site.finished(site.submit(on, device, request_id=unique("again"))["run_id"])["run_id"]
+    flow = site.submit(publish_flow(site, [{"key": "do", "tool": off}], approval="confirm"), device)["run_id"]
+    with pytest.raises(SealrunError, match=f"same request as {second}"):
+        site.submit(on, device)
+    site.api.post("approvals", flow, "reject")
+    assert done(site, on, device) == second
+
 
 def test_a_later_change_at_the_same_connector_counts_too(site):
     with http_api() as api:

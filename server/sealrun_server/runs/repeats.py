@@ -21,12 +21,11 @@ from sealrun_server.catalog.contents import outline
 from sealrun_server.runs.creation import stored_request_id
 from sealrun_server.runs.lineage import waiting_steps
 from sealrun_server.runs.probes import changes_nothing, only_probes
-from sealrun_server.runs.requests import Accepted, Plan, Target
+from sealrun_server.runs.requests import Accepted, Plan
 from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import executions, runs, spent_requests
 from sealrun_server.store.transaction import Record, Transaction, lowest_id
-from sealrun_shared.arguments import check_arguments
 from sealrun_shared.errors import Conflict
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Flow, HttpRequest, McpCall, Parameter, Risk
@@ -72,17 +71,15 @@ def fingerprint_of(
 
 
 def effect_of(
-    tx: Transaction, principal: Principal, targets: Sequence[Target], arguments: Mapping[str, Any]
+    tx: Transaction, principal: Principal, plan: Plan, chosen: Mapping[str, dict[str, Any]]
 ) -> str | None:
-    """Like a fingerprint, but by the devices that were found and not by how they were named. Only for a change."""
-    device_ids = sorted(each.device.id for each in targets if each.device)
-    revisions = {each.digest: each.revision for each in targets}.values()
-    if not device_ids or all(each.assumed_risk is Risk.READ_ONLY for each in revisions):
+    """Like a fingerprint, but by the devices that were found and not by how they were named. Only for a change.
+
+    `chosen` has the arguments without their defaults, by the id of each variant that will run.
+    """
+    device_ids = sorted(each.device.id for each in plan.targets if each.device)
+    if not device_ids or plan.risk is Risk.READ_ONLY:
         return None
-    chosen = {
-        each.id: without_defaults(each.parameters, check_arguments(each.parameters, arguments))
-        for each in revisions
-    }
     return tx.home.vault.mac("effect", principal.id, device_ids, sorted(chosen.items()))
 
 
@@ -221,7 +218,7 @@ def _may_be_undone(tx: Transaction, run: Record) -> bool:
     before = select(runs.c.id).where(theirs, runs.c.id < run.id).order_by(runs.c.id.desc())
     oldest = tx.scalar(before.offset(_EARLIER_RUNS).limit(1)) or ""
     later = tx.all(
-        select(*runs.c["id", "tool", "created_at"]).where(
+        select(*runs.c["id", "tool", "finished_at"]).where(
             runs.c.risk != Risk.READ_ONLY,
             runs.c.status.not_in(_NEVER_RAN),
             theirs,
@@ -234,9 +231,8 @@ def _may_be_undone(tx: Transaction, run: Record) -> bool:
     )
     if not later:
         return False
-    overlapping = [each for each in later if not has_ended or each.created_at <= run.finished_at]
     # A flow that has not reached its change does not show yet where that will be.
-    if overlapping and any(each.tool.startswith("flow.") for each in (run, *overlapping)):
+    if any(each.tool.startswith("flow.") and each.finished_at is None for each in (run, *later)):
         return True
     return not _places_changed(tx, [run.id]).isdisjoint(_places_changed(tx, [each.id for each in later]))
 

@@ -51,7 +51,7 @@ def submit(judge: Judge, request: Request, pinned: Mapping[str, str] | None = No
     target = Target(device, revision, tool.published_digest, tool.published)
     plan = Plan(tool.id, request, arguments, fingerprint, decision, [target], lineage=judge.lineage)
     if not judge.lineage.flows:
-        plan.effect = effect_of(tx, principal, plan.targets, request.arguments)
+        plan.effect = effect_of(tx, principal, plan, {revision.id: chosen})
         check_not_respelt(tx, plan, defaulted)
     return start(judge, plan)
 

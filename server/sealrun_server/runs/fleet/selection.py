@@ -95,7 +95,7 @@ def plan_fleet(
     note = " ".join(filter(None, (left_out, skipped, scope))) or None
     chosen = [target.device for target in targets if target.device]
     offers = [variants[platform] for platform in sorted({device.platform for device in chosen})]
-    arguments, *_ = [check_arguments(offer.revision.parameters, request.arguments) for offer in offers]
+    checked = [check_arguments(offer.revision.parameters, request.arguments) for offer in offers]
     reached = [device.id for device in chosen if device.link or request.wait_for_device_seconds]
     if not reached:
         names = ", ".join(device.name for device in chosen[:20])
@@ -103,9 +103,13 @@ def plan_fleet(
             f"Every chosen device is offline ({names}). Set wait_for_device_seconds to queue for them."
         )
     decision = _strictest(judge, offers, judge.containment(risk, reached))
-    plan = Plan(name, request, arguments, fingerprint, decision, targets, is_fleet=True, note=note)
+    plan = Plan(name, request, checked[0], fingerprint, decision, targets, is_fleet=True, note=note)
     plan.rollout = rollout.stored() if plan.risk is not Risk.READ_ONLY and len(targets) > 1 else None
-    plan.effect, plan.from_run = effect_of(tx, judge.principal, targets, request.arguments), selector.from_run
+    by_variant = {
+        offer.revision.id: without_defaults(offer.revision.parameters, arguments)
+        for offer, arguments in zip(offers, checked, strict=True)
+    }
+    plan.effect, plan.from_run = effect_of(tx, judge.principal, plan, by_variant), selector.from_run
     return plan, unjudged
 
 
