@@ -123,7 +123,7 @@ def test_a_loop_keeps_order_and_skips_or_stops(site, device, tmp_path, parallel)
     result = run(site, skipping, device, items=["bad", "bad"])
     assert (result["status"], result["steps"][0]["status"]) == ("failed", "failed")
     assert result["output"] == {"output": [None, None], "failed": 2}
-    assert "Every item of the loop 'each' failed" in result["message"]
+    assert "No item of the loop 'each' succeeded" in result["message"]
     assert "max_items" in run(site, skipping, device, items=list("vwxyz"))["message"]
     assert sorted(lines(file)) == ["a", "c"]
     result = run(site, publish_flow(site, [loop], **options), device, items=["d", "bad", "e"])

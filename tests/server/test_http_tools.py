@@ -85,6 +85,12 @@ def test_a_change_that_may_have_happened_is_not_called_failed(site, api):
         assert (result["status"], result["output"]) == (ending, "said") and str(status) in result["message"]
     assert len(api.seen) == len(endings)
 
+    for how in ({"on_failure": "skip"}, {"parallel": True}):
+        answers = [502, 503]
+        api.answer = lambda _, answers=answers: (answers.pop(), "said", {})
+        loop = {"key": "each", "loop": [1, 2], "steps": [{"key": "post", "tool": tool}], **how}
+        assert run(site, publish_flow(site, [loop], approval="auto"))["status"] == "unknown"
+
 
 def test_an_answer_in_utf16_is_read_and_masked(site, api):
     tool = publish_http(site, api.connect(site, secret_headers={"X-Key": "hunter2"}), method="POST")

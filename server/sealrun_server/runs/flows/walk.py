@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -74,13 +74,20 @@ class Walk:
             is_cut = self._flow.output is None and any(
                 message.startswith(_CUT) for _, message in self._messages_of_successes()
             )
-            status = Status.FAILED if self._fruitless else Status.SUCCEEDED
+            status = self._status_of(self._fruitless)
             ending = Ending(status, output, message=self._what_was_skipped(), truncated=is_cut)
         except _StepFailed as failure:
             ending = self._ending_of(failure)
         except (OverBudget, Invalid) as error:
             ending = Ending(Status.FAILED, message=str(error))
         return replace(ending, steps=list(self._unsaved.values()))
+
+    def _status_of(self, fruitless: Collection[str]) -> Status:
+        """`failed` would invite a second try, although an item that is unknown may have worked."""
+        inside = tuple(f"{path}[" for path in fruitless)
+        if any(each.status == Status.UNKNOWN and each.path.startswith(inside) for each in self._skipped):
+            return Status.UNKNOWN
+        return Status.FAILED if fruitless else Status.SUCCEEDED
 
     def _messages_of_successes(self) -> list[tuple[str, str]]:
         records = self._records.values()
@@ -100,7 +107,7 @@ class Walk:
         ]
         if not notes:
             return None
-        parts = [_SKIPPED, *(f"Every item of the loop '{path}' failed." for path in sorted(self._fruitless))]
+        parts = [_SKIPPED, *(f"No item of the loop '{path}' succeeded." for path in sorted(self._fruitless))]
         if count:
             parts.append(
                 "1 step failed and was skipped." if count == 1 else f"{count} steps failed and were skipped."
@@ -157,7 +164,7 @@ class Walk:
                 return result
             if step.kind is StepKind.LOOP:
                 outputs, failed = await self._loop(step, root, path)
-                status = Status.FAILED if path in self._fruitless else Status.SUCCEEDED
+                status = self._status_of(self._fruitless & {path})
                 self._end(record, status, {"items": len(outputs), "failed": failed})
                 return {"output": as_json(outputs), "failed": failed}
             if record.status == Status.RUNNING and step.kind is StepKind.TOOL:
@@ -215,7 +222,7 @@ class Walk:
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         if failures and step.on_failure is OnFailure.STOP:
-            raise failures[0]
+            raise min(failures, key=lambda each: each.record.status != Status.UNKNOWN)
         self._skipped += [each.record for each in failures]
         if step.on_failure is OnFailure.SKIP:
             self._note_if_fruitless(path, len(items), failures)
