@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from sealrun_server.catalog import templates
 from sealrun_server.catalog.listings import Outputs, with_doubts
 from sealrun_server.expressions import Expression, Fields, Unknown
 from sealrun_shared.errors import Invalid, SealrunError
+from sealrun_shared.tool import Parameter
 from tests.server.test_flows import TEXT, run, step
 from tests.support.flows import publish_flow
 
@@ -247,6 +249,13 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ([{"a": 1}], "x[?not_null(on, false) == False].a", [1]),
         ([], "x == [] && not_null(x[0], 0) == 0", True),
         ([1], "x != []", True),
+        (1, "1 == 1 && 9 < 10 && 5 == '5'", True),
+        (
+            [1, 2],
+            "[true, {a: 1, b: null}, [1.5], x[1:2], x[::2]]",
+            [True, {"a": 1, "b": None}, [1.5], [2], [1]],
+        ),
+        (1, """[`"\\`"`, 'a`, 1 b', 'a\\\n, 1 b']""", ["`", "a`, 1 b", "a\\\n, 1 b"]),
         (DISKS, "x[?name == 'C'][0].name == 'C'", "| [0]"),
         ("34.12:00:00", "x > '30 days' && x < '35 days'", True),
         ({"name": "C"}, "x[?name]", "to_array(x)"),
@@ -584,6 +593,13 @@ def test_a_field_with_one_of_a_flows_names_is_never_mistaken():
     assert value("[?@.item == 'pen'].item", item="ink") == ["pen"]
     with pytest.raises(Invalid, match=r"write @\.item"):
         value("[?item == 'pen']", item="ink")
+
+
+@pytest.mark.parametrize("text", ["length(item) > 2", "steps.done > 2"])
+def test_a_name_that_does_not_exist_there_is_an_entrys_field(text):
+    rows, body = [{"item": "pens", "steps": {"done": 3}}], f"{{{{input.rows[?{text}]}}}}"
+    assert templates.unknown_inputs(SimpleNamespace(body=body), ["body"], [Parameter("rows")]) == []
+    assert templates.fill(body, Fields(input={"rows": rows})) == rows
 
 
 def test_a_flow_filters_by_its_input_and_its_item(site, device):

@@ -118,6 +118,15 @@ def test_the_shapes_of_built_ins_models_and_loops_are_known(monkeypatch, library
     assert [warned in each for each in found] == [True] if warned else found == []
 
 
+def test_publishing_warns_of_an_item_outside_a_loop(monkeypatch, library):
+    monkeypatch.setattr(shapes, "outline", lambda _, digest: library[digest])
+    output = "{{steps.apps.output.software[?name == item]}}"
+    definition = flow_definition([step("apps", "builtin.software.list")], output=output)
+    flow = with_pins(parse_definition(definition), Pins(tools={each: each for each in library}))
+    [warning] = shapes.field_warnings(None, flow)
+    assert "software[].item, which will not be there" in warning
+
+
 def test_publishing_warns_of_a_forgotten_item_and_forgotten_braces():
     steps = [{"key": "each", "loop": "{{`[1, 2]`}}", "steps": [{"key": "say", "prompt": "Hello"}]}]
     definition = flow_definition(steps, output={"all": "steps.each.output", "note": "steps.each was slow"})

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from sealrun_server.catalog import spelling
-from sealrun_server.expressions import LONGEST, Expression, Fields, Unknown, nearest_fields
+from sealrun_server.expressions import LONGEST, OUTER_NAMES, Expression, Fields, Unknown, nearest_fields
 from sealrun_shared import limits
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted
@@ -42,7 +42,7 @@ def expression(text: str) -> Expression:
                 f"{quoted(bare)} has braces inside quotes, where they are only text. Drop the quotes."
             )
         bare = _PLACE.sub(lambda place: f"({place[1]})", bare)
-    return Expression(bare, bare[:80], in_template=True)
+    return Expression(bare, bare[:80], outer_names=OUTER_NAMES)
 
 
 def first_true(conditions: Iterable[str], root: Fields, *, names_fields: bool = True) -> int | None:
@@ -101,7 +101,8 @@ def unknown_inputs(call: object, fields: Iterable[str], parameters: Iterable[Par
     """Faults in those fields of a call. Unnoticed, a mistyped name would pass for a value that was left out."""
     names, found = [parameter.name for parameter in parameters], []
     for field in fields:
-        for root, name in (pair for each in expressions_in(getattr(call, field)) for pair in each.needs):
+        expressions = (each.among(["input"]) for each in expressions_in(getattr(call, field)))
+        for root, name in (pair for each in expressions for pair in each.references):
             if root != "input":
                 found.append(f"'{field}' reads '{root}', which does not exist. Write input.NAME.")
             elif name and name not in names:

@@ -2,12 +2,14 @@
 
 from sealrun_server.expressions.evaluating import Evaluation
 from sealrun_server.expressions.expression import Expression
+from sealrun_server.expressions.outer_names import OUTER_NAMES
 from sealrun_server.expressions.parsing import EACH, LONGEST, Path, written
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, nearest_fields, no_answer
 
 __all__ = [
     "EACH",
     "LONGEST",
+    "OUTER_NAMES",
     "Doubted",
     "Evaluation",
     "Expression",

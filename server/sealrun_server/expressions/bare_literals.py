@@ -6,11 +6,10 @@ import re
 # Keeps a bare number as it was typed: as a version, 120.10 is not 120.1.
 TYPED = "typed number"
 _COMPARISON = r"[<>]=?|[=!]="
+_QUOTED = "|".join(rf"{mark}(?:\\[\s\S]|[^{mark}\\])*{mark}" for mark in "'`\"")
 _BARE = re.compile(
-    # Quoted text is left alone.
-    r"""'(?:\\.|[^'\\])*'|`[^`]*`|"(?:\\.|[^"\\])*"|"""
-    # One number in brackets is an index.
-    rf"(?P<before>(?P<op>{_COMPARISON})|^|[(,]|&&|\|\||\[\?|\[(?=\s*-?[\d.]+\s*,))\s*"
+    # Quoted text is left alone, and so is the number that ends an index or a slice.
+    rf"{_QUOTED}|(?P<before>(?P<op>{_COMPARISON})|^|[(,]|&&|\|\||\[\?|[\[:](?!\s*-?\d+\s*]))\s*"
     r"(?:(?P<version>\d+(?:\.\d+){2,})|(?P<number>-?\d+(?:\.\d+)?)|(?P<value>(?i:true|false|null)|\[]))"
     rf"(?![\w.\[]|\s*:)(?=\s*(?P<next_op>{_COMPARISON})|)"
 )

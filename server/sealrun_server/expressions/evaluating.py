@@ -113,7 +113,7 @@ class Interpreter(visitor.TreeInterpreter):
 
     def visit_field(self, node: Any, value: Any) -> Any:
         name, path = node["value"], node["path"]
-        if "is_outer" in node and name in self._root and value is not self._root:
+        if "is_outer" in node and value is not self._root:
             if isinstance(value, dict) and name in value:
                 raise Invalid(
                     f"'{name}' is both a field and one of the flow's names. For the field, write @.{name}."
@@ -237,6 +237,11 @@ class Interpreter(visitor.TreeInterpreter):
         doubted.doubts = {name: parts.reason for name, each in named.items() if each is None}
         return replace(parts, known=doubted)
 
+    def _compared(self, node: Any, value: Any) -> Any:
+        found = self._tested(node, value)
+        is_typed = node["type"] == "literal" and isinstance(found, dict) and TYPED in found
+        return Typed(found[TYPED]) if is_typed else found
+
     def visit_comparator(self, node: Any, value: Any) -> Any:
         first, second = node["children"]
         comparison = node["value"]
@@ -244,9 +249,8 @@ class Interpreter(visitor.TreeInterpreter):
         if (first["type"] == "literal", _is_asked(first)) > (second["type"] == "literal", _is_asked(second)):
             first, second = second, first
             comparison = comparison.translate(str.maketrans("lg", "gl"))
-        left, right = self._tested(first, value), self._tested(second, value)
-        if second["type"] == "literal" and isinstance(right, dict) and TYPED in right:
-            right = Typed(right[TYPED])
+        left, right = self._compared(first, value), self._compared(second, value)
+        left = float(left) if isinstance(left, Typed) else left
         if right is None and second["type"] == "literal" and _is_absent(left):
             left = None
         if isinstance(left, Unknown):

@@ -8,24 +8,23 @@ from jmespath import exceptions
 from sealrun_server.expressions import parsing
 from sealrun_server.expressions.evaluating import Evaluation, Interpreter, hint_in
 from sealrun_server.expressions.near_misses import TEXT_TESTS
-from sealrun_server.expressions.outer_names import is_optional, mark_outer
+from sealrun_server.expressions.outer_names import mark_outer
 from sealrun_server.expressions.values import Fields, Unknown
 from sealrun_shared.errors import Invalid, did_you_mean
 from sealrun_shared.text import quoted
 
 
 class Expression:
-    def __init__(self, text: str, what: str, *, in_template: bool = False) -> None:
-        self._what, self._tree = what, parsing.parse(text, what)
-        outer = mark_outer(self._tree) if in_template else []
+    def __init__(self, text: str, what: str, *, outer_names: Collection[str] = ()) -> None:
+        self._text, self._what, self._tree = text, what, parsing.parse(text, what)
+        outer = mark_outer(self._tree, outer_names) if outer_names else []
+        self._outer_names = frozenset(name for name, _ in outer)
+        self._by_outer_names = {self._outer_names: self}
         # Where its value comes from.
         self.path = parsing.trace(self._tree, ())
         self.is_light = parsing.is_light(self._tree)
         # Each name that it reads from the root, with the field straight after that, if there is one.
-        plain = list(parsing.references_in(self._tree))
-        self.references = plain + outer
-        # Those of them that must exist.
-        self.needs = plain + [each for each in outer if not is_optional(each)]
+        self.references = [*parsing.references_in(self._tree), *outer]
         self.length = len(text)
         self.reads_unnamed = parsing.reads_unnamed(self._tree)
         # Of every field that it reads.
@@ -42,6 +41,13 @@ class Expression:
             ]
             for is_one in (False, True)
         }
+
+    def among(self, roots: Collection[str]) -> "Expression":
+        """As it reads where only these names exist. Outside a loop, `item` is a field like any other."""
+        names = self._outer_names.intersection(roots)
+        if names not in self._by_outer_names:
+            self._by_outer_names[names] = Expression(self._text, self._what, outer_names=names)
+        return self._by_outer_names[names]
 
     def check_conditions(self, *, is_one: bool) -> None:
         """Refuses a value that stands where a test belongs, as the 'b' in x == 'a' || 'b'."""
@@ -92,10 +98,10 @@ class Expression:
         return self._evaluate(Interpreter.test, root)
 
     def _evaluate(self, how: Callable[[Interpreter, Any, Any], Any], root: Fields) -> Evaluation:
-        seen = Evaluation()
-        interpreter = Interpreter(root, self.texts_sought, seen)
+        seen, here = Evaluation(), self.among(root)
+        interpreter = Interpreter(root, here.texts_sought, seen)
         try:
-            seen.value = how(interpreter, self._tree, root)
+            seen.value = how(interpreter, here._tree, root)
         except exceptions.ArityError as error:
             raise Invalid(f"`{self._what}`: {error}") from None
         except RecursionError:

@@ -1,29 +1,24 @@
 """Names that start from the root wherever they stand. In JMESPath, a filter sees only its own item."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-_IN_PAIRS = ("input", "steps")
-_ITEM = "item"
+OUTER_NAMES = frozenset(["input", "steps", "item"])
 _LINKED = ("subexpression", "index_expression", "pipe", "projection", "value_projection", "filter_projection")
 
 # A name, and the field straight after it.
 Reference = tuple[str, str | None]
 
 
-def mark_outer(tree: Any) -> list[Reference]:
+def mark_outer(tree: Any, names: Collection[str]) -> list[Reference]:
     """Notes `is_outer` in the fields that name a flow's values, as the bound in LIST[?version < input.least]."""
-    starts = list(_starts(tree, at_root=True, is_start=False))
-    names = {_ITEM} | {node["value"] for node, then in starts if then and node["value"] in _IN_PAIRS}
-    outer = [(node, then) for node, then in starts if node["value"] in names]
+    starts = [each for each in _starts(tree, at_root=True, is_start=False) if each[0]["value"] in names]
+    # `input` or `steps` by itself is an entry's field, unless the expression also has it before a dot.
+    meant = {"item"} | {node["value"] for node, then in starts if then}
+    outer = [(node, then) for node, then in starts if node["value"] in meant]
     for node, _ in outer:
         node["is_outer"] = True
     return [(node["value"], then) for node, then in outer]
-
-
-def is_optional(reference: Reference) -> bool:
-    """Outside a loop, `item` is a field like any other."""
-    return reference[0] == _ITEM
 
 
 def _starts(

@@ -19,6 +19,10 @@ class Place:
     # The key of the nearest loop around it.
     loop: str | None = None
 
+    @property
+    def roots(self) -> tuple[str, ...]:
+        return ("input", "steps", "device", *(("item", "index") if self.loop is not None else ()))
+
     def after(self, steps: Iterable[Step]) -> Self:
         """A branch's steps can be read after it. A loop's ran many times, and are read from its output."""
         place = self
@@ -40,8 +44,8 @@ class Place:
     def faults(self, expressions: Iterable[Expression]) -> Iterator[str]:
         """What they read that cannot be read here."""
         inputs = {parameter.name: parameter for parameter in self.parameters}
-        roots = ("input", "steps", "device", *(("item", "index") if self.loop is not None else ()))
-        for root, name in (reference for each in expressions for reference in each.needs):
+        roots = self.roots
+        for root, name in (reference for each in expressions for reference in each.among(roots).references):
             if root not in roots:
                 yield f"reads '{root}', which does not exist there. Start from {', '.join(roots)}."
             elif root == "input" and name and name not in inputs:

@@ -53,10 +53,10 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
     }
     # By the key of the loop around them.
     roots: dict[str | None, Shape] = {None: {"properties": {"steps": {"properties": results}}}}
-    found = []
-    for step, place in Place(revision.parameters, frozenset(results)).along(flow.steps):
+    found, start = [], Place(revision.parameters, frozenset(results))
+    for step, place in start.along(flow.steps):
         root = roots[place.loop]
-        paths = (path for each in expressions_of(step) for path in each.paths)
+        paths = (path for each in expressions_of(step) for path in each.among(place.roots).paths)
         found += [f"Step '{step.key}' {fault}" for path in paths for fault in _faults(root, path)]
         found += [
             f"Step '{step.key}' {fault}"
@@ -71,7 +71,7 @@ def field_warnings(tx: Transaction, revision: Revision) -> list[str]:
             found += _left_on_the_calls_device(step, lambda each: any(v.platforms for v in variants_of(each)))
             listed = templates.expression(step.loop).path if templates.is_one_expression(step.loop) else ("",)
             roots[step.key] = {"properties": root["properties"] | {"item": _at(root, (*listed, EACH))}}
-    paths = (path for each in templates.expressions_in(flow.output) for path in each.paths)
+    paths = (path for each in templates.expressions_in(flow.output) for path in each.among(start.roots).paths)
     found += [f"'output' {fault}" for path in paths for fault in _faults(roots[None], path)]
     found += [f"'output' {fault}" for fault in _unbraced(flow.output, revision)]
     return [f"Warning: {each}" for each in dict.fromkeys(found)][:_MOST_WARNINGS]

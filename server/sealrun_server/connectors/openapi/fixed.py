@@ -61,7 +61,8 @@ def check_call(fixed: Mapping[str, Any], revision: Revision, values: Mapping[str
     }
 
     def read_by(template: Any) -> list[str]:
-        read = {name for each in templates.expressions_in(template) for _, name in each.references}
+        expressions = (each.among(["input"]) for each in templates.expressions_in(template))
+        read = {name for each in expressions for _, name in each.references}
         return [name for name in given if name in read or None in read]
 
     slots: list[tuple[Place, str]] = [((name.removeprefix("field_"),), name) for name in read_by(tool.path)]
