@@ -61,6 +61,7 @@ def test_a_cut_sub_flow_still_says_what_it_skipped(site, device):
     skipping = {"on_failure": "skip", "loop": "{{item}}", "steps": [exits]}
     # One inner loop that did nothing is one failed item of the outer.
     loop = skipping | {"key": "each", "loop": [["3"], ["0"]], "steps": [skipping | {"key": "some"}]}
+    assert run(site, publish_flow(site, [loop], output="{{steps.each.failed}}"), device)["output"] == "1"
     inner = publish_flow(site, [loop, step("long", site.publish("printf %1100000s x"))])
     result = run(site, publish_flow(site, [step("inner", inner)]), device)
     assert (result["status"], result["truncated"]) == ("succeeded", True)

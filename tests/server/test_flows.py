@@ -120,6 +120,11 @@ def test_a_loop_keeps_order_and_skips_or_stops(site, device, tmp_path, parallel)
         "1 step failed and was skipped. Step 'each[1].write' ended as failed. The script" in result["message"]
     )
     assert (result["status"], run(site, skipping, device, items=[])["status"]) == ("succeeded", "succeeded")
+    listed = site.api.get("runs", tool=skipping)
+    assert [each["some_steps_failed"] for each in listed] == [False, True]
+    assert "succeeded; some steps failed" in site.cli("runs", "list", "--tool", skipping).stdout
+    entries = site.api.get("audit", tool=skipping, device=device.name)
+    assert {each["run_id"] for each in entries} == {each["run_id"] for each in listed}
     result = run(site, skipping, device, items=["bad", "bad"])
     assert (result["status"], result["steps"][0]["status"]) == ("failed", "failed")
     assert result["output"] == {"output": [None, None], "failed": 2}

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import msgspec
 from sqlalchemy import insert, select
 
-from sealrun_server.audit.mentions import ABOUT_A_RUN, add_subjects, add_those_of_run, subjects
+from sealrun_server.audit.mentions import add_subjects, add_those_of_run, is_about_run, subjects
 from sealrun_server.store.tables import audit_entries
 from sealrun_server.store.transaction import Transaction
 from sealrun_server.store.witnessed import note_clock
@@ -52,8 +52,7 @@ def record(
             "device": device and visible(device),
             "run_id": run_id and visible(run_id),
             "details": msgspec.json.encode({k: v for k, v in details.items() if v is not None}).decode(),
-            # A fleet run's request lists its devices.
-            "is_about_run": run_id is not None and (action in ABOUT_A_RUN or "devices" in details),
+            "is_about_run": run_id is not None and is_about_run(action, tool, details),
             "subjects": subjects(action, details),
         }
     )

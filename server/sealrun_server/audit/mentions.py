@@ -2,22 +2,25 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Text, bindparam, insert, literal, select
+from sqlalchemy import BigInteger, Text, bindparam, func, insert, literal, select
 
 from sealrun_server.store.tables import audit_mentions, devices, executions, runs
 from sealrun_server.store.transaction import Transaction
 
 # Someone other than the caller may have done these, and to many devices at once.
-ABOUT_A_RUN = (
+_ABOUT_A_RUN = (
     *("approval.granted", "approval.rejected", "passkey.used", "rule.added", "rule.revoked"),
     *("run.cancel_requested", "run.fleet_ended", "run.rollout_stopped"),
 )
 _OF_RUN = executions.c.run_id == bindparam("run")
+_ON_DEVICE = executions.c.device_id == devices.c.id
+# A flow runs in the server, for the device of its call.
+_DEVICE = func.coalesce(devices.c.name, runs.c.lineage["device_name"].as_string())
 _NAMES = {
     "person": select(runs.c.person_name).where(runs.c.id == bindparam("run")),
     "client": select(runs.c.client_name).where(runs.c.id == bindparam("run")),
     "tool": select(executions.c.tool_id).where(_OF_RUN),
-    "device": select(devices.c.name).join_from(executions, devices).where(_OF_RUN),
+    "device": select(_DEVICE).join_from(executions, runs).outerjoin(devices, _ON_DEVICE).where(_OF_RUN),
 }
 FIELDS = tuple(_NAMES)
 _INSERTS = {
@@ -41,6 +44,11 @@ _SUBJECTS = {
     "sso": {"name": "person"},
     "token": {"holder": "person"},
 }
+
+
+def is_about_run(action: str, tool: str | None, details: dict[str, Any]) -> bool:
+    """A fleet run's request lists its devices, and a flow's entries name none."""
+    return action in _ABOUT_A_RUN or "devices" in details or (tool or "").startswith("flow.")
 
 
 def subjects(action: str, details: dict[str, Any]) -> set[tuple[str, str]]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log, names
@@ -21,6 +21,7 @@ from sealrun_server.runs.deadlines import LONGEST_WAIT_SECONDS
 from sealrun_server.runs.fleet.filtering import judged, results_of
 from sealrun_server.runs.fleet.summary import FleetResult, fleet_result
 from sealrun_server.runs.fleet.verdicts import Question
+from sealrun_server.runs.flows.memory import SKIPPED
 from sealrun_server.runs.flows.view import FlowResult, flow_result
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage, waiting_steps
@@ -44,6 +45,9 @@ LONGEST_CALL_SECONDS = 45
 _CANCEL_SECONDS = 10
 # A missed wake-up delays an answer by at most this.
 _POLL_SECONDS = 2
+_WITH_SKIPS = select(executions.c.run_id).where(
+    executions.c.run_id.in_(bindparam("ids", expanding=True)), executions.c.message.contains(SKIPPED)
+)
 
 
 AnyResult = FlowResult | RunResult | FleetResult
@@ -87,6 +91,7 @@ class RunSummary(BaseModel):
     device: str | None = Field(description="One of them, for a fleet")
     device_count: int
     counts: dict[Status, int] | None = Field(description="For a fleet: its devices by status")
+    some_steps_failed: bool = Field(description="For a flow that succeeded: a loop skipped a failure")
     requested_by: str
     created_at: datetime
 
@@ -224,6 +229,8 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
     if wanted.tool and not rows:
         _check_tool_known(tx, principal, wanted.tool)
     paused = waiting_steps(tx, None if principal.holds(PersonRole.ADMIN) else principal.person_id)
+    flows = [run.id for run in rows if run.status == Status.SUCCEEDED and run.tool.startswith("flow.")]
+    incomplete = {each.run_id for each in tx.all_of(_WITH_SKIPS, flows)}
     return [
         RunSummary(
             run_id=run.id,
@@ -232,6 +239,7 @@ def list_runs(tx: Transaction, principal: Principal, wanted: RunFilter) -> list[
             device=run.device or Lineage.of(run).device_name,
             device_count=sum(run.counts.values()),
             counts=run.counts if run.is_fleet else None,
+            some_steps_failed=run.id in incomplete,
             requested_by=caller_label(run),
             created_at=moment(run.created_at),
         )

@@ -60,6 +60,8 @@ def result_text(result: dict[str, Any]) -> str:
 
 def status_text(run: dict[str, Any]) -> str:
     """A fleet's status alone would not say that one device of a thousand was offline."""
+    if run.get("some_steps_failed"):
+        return f"{run['status']}; some steps failed"
     return f"{run['status']}; {_counts(run)}" if run["counts"] else run["status"]
 
 

@@ -9,6 +9,8 @@ from sealrun_server.store.tables import flow_steps
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared.errors import Untrusted
 
+# In the message of a flow that went on after a failure.
+SKIPPED = "Not all of it was done."
 _OF_RUN = select(flow_steps).where(flow_steps.c.run_id == bindparam("run")).order_by(flow_steps.c.number)
 
 

@@ -16,7 +16,7 @@ from sealrun_server.offload.shares import share_of
 from sealrun_server.runs.admission import NoRoom
 from sealrun_server.runs.flows import calls, memory
 from sealrun_server.runs.flows.budget import Budget, OverBudget
-from sealrun_server.runs.flows.memory import StepRecord
+from sealrun_server.runs.flows.memory import SKIPPED, StepRecord
 from sealrun_server.runs.flows.pace import Pace
 from sealrun_server.runs.flows.values import Evaluator, Scope, as_json, listings_of, sources_of
 from sealrun_server.runs.lineage import Lineage
@@ -33,7 +33,6 @@ T = TypeVar("T")
 PROMPT_CHARACTERS = 100_000
 ITEMS_AT_ONCE = 16
 _CUT = "It ran, but its output passed the limit and was cut."
-_SKIPPED = "Not all of it was done."
 _SKIPS_NAMED, _REASON_CHARACTERS = 5, 300
 _NEVER_STARTED = (Status.REJECTED, Status.REFUSED, Status.EXPIRED)
 
@@ -101,13 +100,13 @@ class Walk:
             for each in sorted(self._skipped, key=lambda each: each.number)
         ]
         notes += [
-            f"In step '{path}':{message.partition(_SKIPPED)[2]}"
+            f"In step '{path}':{message.partition(SKIPPED)[2]}"
             for path, message in self._messages_of_successes()
-            if _SKIPPED in message.partition(DEVICE_SAYS)[0]
+            if SKIPPED in message.partition(DEVICE_SAYS)[0]
         ]
         if not notes:
             return None
-        parts = [_SKIPPED, *(f"No item of the loop '{path}' succeeded." for path in sorted(self._fruitless))]
+        parts = [SKIPPED, *(f"No item of the loop '{path}' succeeded." for path in sorted(self._fruitless))]
         if count:
             parts.append(
                 "1 step failed and was skipped." if count == 1 else f"{count} steps failed and were skipped."
@@ -224,17 +223,15 @@ class Walk:
         if failures and step.on_failure is OnFailure.STOP:
             raise min(failures, key=lambda each: each.record.status != Status.UNKNOWN)
         self._skipped += [each.record for each in failures]
-        if step.on_failure is OnFailure.SKIP:
-            self._note_if_fruitless(path, len(items), failures)
-        return outputs, len(failures)
-
-    def _note_if_fruitless(self, path: str, items: int, failures: Sequence[_StepFailed]) -> None:
-        """An item with such a loop inside it counts as failed, so it is for this loop to tolerate."""
+        # An item has also failed if no item of a loop inside it succeeded.
         inner = {each for each in self._fruitless if each.startswith(f"{path}[")}
-        self._fruitless -= inner
-        failed = inner | {each.record.path for each in failures}
-        if items and len({each.removeprefix(path).partition("]")[0] for each in failed}) == items:
+        paths = inner | {each.record.path for each in failures}
+        failed = len({each.removeprefix(path).partition("]")[0] for each in paths})
+        if step.on_failure is OnFailure.SKIP:
+            self._fruitless -= inner
+        if items and failed == len(items):
             self._fruitless.add(path)
+        return outputs, failed
 
     async def _call(self, step: Step, root: Scope, record: StepRecord) -> tuple[StepRecord, str]:
         """With its standard error, if it did not succeed."""

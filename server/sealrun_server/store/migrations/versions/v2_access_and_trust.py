@@ -307,18 +307,21 @@ def _add_audit_mentions() -> None:
         sqlite_with_rowid=False,
     )
     _mention_subjects()
+    is_sqlite = op.get_bind().dialect.name == "sqlite"
+    called_on = "json_extract(lineage, '$.device_name')" if is_sqlite else "lineage ->> 'device_name'"
     of_run = {
         "person": "runs.person_name",
         "client": "runs.client_name",
         "tool": "tool_id",
-        "device": "devices.name",
+        "device": f"COALESCE(devices.name, {called_on})",
     }
     for field, name in of_run.items():
         op.execute(
             f"""INSERT INTO audit_mentions SELECT DISTINCT '{field}', {name}, entry.number
             FROM audit_entries entry JOIN runs ON runs.id = entry.run_id
             JOIN executions ON executions.run_id = runs.id LEFT JOIN devices ON devices.id = device_id
-            WHERE {name} != COALESCE(entry.{field}, '') AND ((action = 'run.requested' AND is_fleet) OR action IN (
+            WHERE {name} != COALESCE(entry.{field}, '') AND ((action = 'run.requested' AND is_fleet)
+                OR entry.tool LIKE 'flow.%' OR action IN (
                 'approval.granted', 'approval.rejected', 'passkey.used', 'rule.added', 'rule.revoked',
                 'run.cancel_requested', 'run.rollout_stopped'))"""
         )
