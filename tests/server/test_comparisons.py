@@ -257,6 +257,17 @@ DISKS = [{"name": "D"}, {"name": "C", "enc": True}]
         ),
         (1, """[`"\\`"`, 'a`, 1 b', 'a\\\n, 1 b']""", ["`", "a`, 1 b", "a\\\n, 1 b"]),
         (DISKS, "x[?name == 'C'][0].name == 'C'", "| [0]"),
+        (DISKS, "x[?name == 'Z'] != null", "an empty list"),
+        (DISKS, "x[?name == 'Z'].name == null", "an empty list"),
+        (DISKS, "x[?name == 'C'] != null && (x[?name == 'Z'] | [0]) == null", True),
+        ([], "x != null", True),
+        ({}, "x != null", "empty object"),
+        ({}, "length(to_array(x)) == 0", True),
+        ({"value": ["a", "b"], "Count": 2}, "length(to_array(x)) == 2 && contains(to_array(x), 'b')", True),
+        ("17.2.1", "version < `17.10`", "becomes 17.1"),
+        ("18.2.1", "version > `17.10` && version < 18.10", True),
+        (DISKS, "x[?name == 'C'].name[0] == 'C'", "| [0]"),
+        ("C:\\", 'x == `"C:\\\\"`', True),
         ("34.12:00:00", "x > '30 days' && x < '35 days'", True),
         ({"name": "C"}, "x[?name]", "to_array(x)"),
         ([], "x[*].version | [0] < '120'", "item of a list has no value"),
@@ -610,6 +621,28 @@ def test_a_flow_filters_by_its_input_and_its_item(site, device):
     steps, inputs = [step("list", listing), looped], [{"name": "names", "type": "array"}]
     with pytest.raises(SealrunError, match=r"input\.least, which is not a parameter"):
         publish_flow(site, steps, parameters=inputs)
+    with pytest.raises(SealrunError, match="drop the quotes"):
+        publish_flow(site, steps[:1], parameters=inputs, output="{{steps.list.output == 'input.names'}}")
     flow = publish_flow(site, steps, parameters=[*inputs, {"name": "least"}], output="{{steps.each.output}}")
     done = run(site, flow, device, names=["vlc", "TeamViewer"], least="4.0.0")
     assert done["output"] == ['old: ["vlc"]', "old: []"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "why"),
+    [
+        ("!contains(to_array(steps.a.output.patches), input.kb)", "input.kb was left out"),
+        ("!steps.a.output.patches[?@ == input.kb]", "input.kb was left out"),
+        ("input.kb != steps.a.output.patches[0]", "input.kb was left out"),
+        ("length(to_array(steps.a.output.none)) == 0", "holds only null"),
+        ("input.kb == null || contains(steps.a.output.patches, input.kb)", None),
+        ("input.kb != 'KB1' && !contains(['KB1'], input.kb) && length(steps.a.output.none[*]) == 0", None),
+    ],
+)
+def test_what_is_not_there_picks_no_branch(condition, why):
+    root = Fields(input={"kb": None}, steps={"a": {"output": {"patches": ["KB1"], "none": [None]}}})
+    if why:
+        with pytest.raises(Invalid, match=why):
+            templates.first_true([condition], root)
+    else:
+        assert templates.first_true([condition], root) == 1

@@ -43,6 +43,7 @@ OPERATORS = {name: getattr(operator, name) for name in ("lt", "gt", "eq", "ne")}
 OPERATORS |= {"lte": operator.le, "gte": operator.ge}
 _KINDS = {str: TEXT, list: "a list", bool: "true or false", int: NUMBER, float: NUMBER}
 _LONGEST = 200
+_LOST_ZERO = "as a number, the version 17.10 becomes 17.1. Give it as text, in a parameter of type string"
 _DAY = re.compile(r"\d{4}(-\d\d){0,2}", re.ASCII)
 _DATED = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?", re.ASCII)
 _YEAR_AND_NUMBER = re.compile(r"\d{4}-\d[\w.+~]*", re.ASCII)
@@ -109,7 +110,9 @@ class Comparison(NamedTuple):
             return self._by(value != bound)
         remedy = ""
         if "a list" in kinds and len(kinds) > 1:
-            remedy = ". Use contains(LIST, VALUE), or a filter such as LIST[?name == 'x']"
+            remedy = (
+                ". Use contains(LIST, VALUE), or put the comparison in a filter, as in LIST[?free_gb < 10]"
+            )
         elif kinds == {TEXT, "true or false"}:
             remedy = (
                 ". Compare it with the text as it is reported, as in == 'True'"
@@ -130,7 +133,8 @@ class Comparison(NamedTuple):
             version, limit = read_version(str(value)), read_version(str(bound))
             # 5 is not simply another version than "5 of 7".
             if version and limit and all(_is_surely_version(str(each)) for each in (value, bound)):
-                return self._of_versions(version, limit)
+                answer = self._of_versions(version, limit)
+                return answer if self._holds_with_zeros(value, bound, answer) else self._no_order(_LOST_ZERO)
         ours, theirs = (
             each._replace(kind=NUMBER) if each.kind == DECIMAL else each for each in (ours, theirs)
         )
@@ -138,6 +142,13 @@ class Comparison(NamedTuple):
         if self.operator in ("eq", "ne") and ours.kind == theirs.kind == VERSION:
             return self._unlike(kind_of(value), kind_of(bound), ". Write both in quotes")
         return self._of_ranks(ours, theirs)
+
+    def _holds_with_zeros(self, value: Any, bound: Any, answer: bool | Unknown) -> bool:
+        """The number 17.1 may have been written as 17.10."""
+        ours, theirs = (
+            read_version(f"{each}0" if isinstance(each, float) else str(each)) for each in (value, bound)
+        )
+        return not (ours and theirs) or self._of_versions(ours, theirs) == answer
 
     def _of_texts(self, value: str, bound: str, is_equality: bool) -> bool | Unknown:
         if value == bound or (is_equality and (self.hint == NAME or max(len(value), len(bound)) > _LONGEST)):

@@ -17,7 +17,7 @@ from sealrun_server.expressions.comparing import OPERATORS, Comparison, Typed, k
 from sealrun_server.expressions.near_misses import TEXT_TESTS, in_longer_address, in_network, near_miss
 from sealrun_server.expressions.ordering import hint_of, orders_of, place_of_extreme, rank_of, sorted_places
 from sealrun_server.expressions.parsing import Path, written
-from sealrun_server.expressions.truths import doubt_of_list, may_mean_no, word_of
+from sealrun_server.expressions.truths import doubt_of_list, doubt_of_null, may_mean_no, word_of
 from sealrun_server.expressions.values import Doubted, Fields, Unknown, is_false, no_answer
 from sealrun_shared.errors import Invalid
 
@@ -166,8 +166,10 @@ class Interpreter(visitor.TreeInterpreter):
         return text
 
     def visit_index(self, node: Any, value: Any) -> Any:
-        if isinstance(value, dict) and node["path"][-2:-1] == (parsing.EACH,):
-            return Unknown("an index after a filter is applied to each item. Write LIST[?…] | [0]")
+        if isinstance(value, dict | str | int | float) and parsing.EACH in node["path"][:-1]:
+            return Unknown(
+                f"{_label(node['path'][:-1])} is not a list. To pick from all that was selected, write … | [0]"
+            )
         if not isinstance(items := _items(node["path"][:-1], value), Unknown):
             return super().visit_index(node, items)
         is_there = isinstance(items.known, list) and 0 <= node["value"] < items.leading
@@ -264,6 +266,10 @@ class Interpreter(visitor.TreeInterpreter):
             return replace(right, known=None, at_least=None)
         if right == [] and not self._is_exact and (doubt := doubt_of_list(first, left)):
             return doubt
+        if right is None and not self._is_exact and (doubt := doubt_of_null(first, left)):
+            return doubt
+        if second["type"] != "literal" and (doubt := _left_out(second, right)):
+            return doubt
         if comparison not in ("eq", "ne") and (left is None or right is None):
             return Unknown(
                 f"{_name(first if left is None else second)} has no value to compare", is_missing=True
@@ -309,6 +315,8 @@ class Interpreter(visitor.TreeInterpreter):
         if is_count and (doubt := doubt_of_list(node["children"][0], known[0], is_counted=True)):
             return doubt
         doubt = _first_unknown(arguments) or self._doubt_of_whole(node, arguments)
+        if name in parsing.TESTS and len(known) == 2 and parsing.is_reported(node["children"][0]):
+            doubt = doubt or _left_out(node["children"][1], arguments[1])
         if not doubt and name in parsing.TESTS and len(known) == 2 and known[0] is None:
             return False
         try:
@@ -337,6 +345,11 @@ class Interpreter(visitor.TreeInterpreter):
             return next(map(Unknown, whole.doubts.values()), None)
         if node["value"] not in ("length", "to_array") or self._is_exact or not parsing.is_reported(child):
             return None
+        # A loop's output has a null for an item that gave nothing.
+        if whole == [None] and (*child["path"][:1], *child["path"][2:]) != ("steps", "output"):
+            return Unknown(
+                f"{_name(child)} holds only null, which PowerShell writes for a list of none. Add [*] to leave it out"
+            )
         is_printed = isinstance(whole, str) and whole in self._printed
         if node["value"] == "to_array":
             return _doubt_of_text(child, whole.strip(), is_printed) if isinstance(whole, str) else None
@@ -422,6 +435,13 @@ def _contains(nodes: list[Any], items: list[Any], wanted: Any, *, is_exact: bool
 def _is_asked(node: Any) -> bool:
     """Whether its value is a person's, and not one that was reported."""
     return bool(node["type"] == "literal" or node["path"][:1] == ("input",))
+
+
+def _left_out(node: Any, value: Any) -> Unknown | None:
+    """Nothing would match such an input, which would read as "the device lacks it"."""
+    if value is None and len(node["path"]) == 2 and node["path"][0] == "input":
+        return Unknown(f"{_name(node)} was left out", is_missing=True)
+    return None
 
 
 def _unquoted(output: str) -> str | None:

@@ -32,6 +32,9 @@ class Expression:
         # What the name of its field says that it gives.
         self.hint = hint_in(self._tree)
         self.texts_sought = parsing.texts_sought(self._tree)
+        self.texts_compared = [
+            each for *_, each in parsing.literals_compared(self._tree) if isinstance(each, str)
+        ]
         self._constants = {
             is_one: [
                 each["value"]

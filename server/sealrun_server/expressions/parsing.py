@@ -26,7 +26,10 @@ TESTS = ("contains", "starts_with", "ends_with")
 TAKE_REFERENCES = ("map", "sort_by", "min_by", "max_by")
 _HAND_ON = ("to_array", "not_null", "sort", "sort_by", "reverse")
 _EXAMPLES = {"sort": "-output.free_gb", "fields": "output.{os: os_name, version: os_version}"}
-_ARITHMETIC = re.compile(r" [-+*/] |now\(")
+_REMEDIES = (
+    (r" [-+*/] |now\(", " There is no arithmetic, and no current time."),
+    (r"\\'", r' Text that ends in a backslash is written as `"C:\\"`.'),
+)
 _CHAINS = ("subexpression", "index_expression", "pipe")
 # The empty name starts the path of a computed value.
 _REPORTED = (("output",), ("steps",), ("item",), ("",))
@@ -50,9 +53,15 @@ class Functions(functions.Functions):
 
     @functions.signature({"types": []})
     def _func_to_array(self, value: Any) -> list[Any]:
-        """PowerShell writes a list of none as null, or as nothing at all."""
-        if value is None or (isinstance(value, str) and not value.strip()):
+        """PowerShell writes a list of none as null or as nothing. Version 5.1 may write {}, or wrap a list."""
+        if value in (None, {}) or (isinstance(value, str) and not value.strip()):
             return []
+        if (
+            isinstance(value, dict)
+            and value.keys() == {"value", "Count"}
+            and isinstance(value["value"], list)
+        ):
+            return value["value"]
         return value if isinstance(value, list) else [value]
 
     @functions.signature({"types": []})
@@ -81,7 +90,7 @@ def parse(text: str, what: str) -> Any:
         # The library's column counts in the text with its literals spelt out.
         cause = re.sub(r"(Parse error )?at column \d+,? ?", "", str(error).partition("\n")[0])[:200]
         example = _EXAMPLES.get(what, "output.free_gb < 10 && output.patched_on < '2026-12-31'")
-        lack = " There is no arithmetic, and no current time." * bool(_ARITHMETIC.search(text))
+        lack = "".join(remedy for symptom, remedy in _REMEDIES if re.search(symptom, text))
         raise Invalid(f"`{what}` is not JMESPath ({cause}).{lack} Write it like: {example}") from None
     if copies > _MOST_COPIES:
         raise Invalid(f"`{what}` would copy each result more than {_MOST_COPIES} times. Select fewer fields.")
@@ -124,6 +133,11 @@ def is_projected(node: Any) -> bool:
     if maker["type"].endswith("projection"):
         return bool(maker["children"][1]["type"] != "identity")
     return (maker["type"], maker.get("value")) == ("function_expression", "map")
+
+
+def is_selection(node: Any) -> bool:
+    """Whether it gives what it picked from a list, which is empty and not null when that is nothing."""
+    return bool(_maker_of(node)["type"].endswith("projection"))
 
 
 def is_as_written(node: Any) -> bool:

@@ -22,6 +22,20 @@ def may_mean_no(value: Any) -> bool:
     return bool(_NOES.fullmatch(word_of(value))) if isinstance(value, str) else value == 0
 
 
+def doubt_of_null(node: Any, value: Any) -> Unknown | None:
+    """For a value that is compared with null, and is not null but may mean the same."""
+    if value == [] and parsing.is_selection(node):
+        return Unknown(
+            "a filter that nothing passes gives an empty list, and not null. Write LIST[?…] by itself "
+            "for 'has one', and !LIST[?…] for 'has none'"
+        )
+    if value == {} and node["path"][-1:] != ("input",):
+        return Unknown(
+            "it is an empty object, which Windows PowerShell writes for no value. Test the field by itself, or with !"
+        )
+    return None
+
+
 def doubt_of_list(node: Any, items: Any, *, is_counted: bool = False) -> Unknown | None:
     """A[].B[?…] gives a list for each A, and A[].on a value for each, however many of them say no."""
     if not (isinstance(items, list) and items) or parsing.is_as_written(node):

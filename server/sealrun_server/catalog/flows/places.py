@@ -44,7 +44,13 @@ class Place:
     def faults(self, expressions: Iterable[Expression]) -> Iterator[str]:
         """What they read that cannot be read here."""
         inputs = {parameter.name: parameter for parameter in self.parameters}
-        roots = self.roots
+        roots, expressions = self.roots, list(expressions)
+        for text in (text for each in expressions for text in each.texts_compared):
+            root, _, name = text.partition(".")
+            if (root == "input" and name in inputs) or (
+                root == "steps" and name.partition(".")[0] in self.keys
+            ):
+                yield f"compares with the text '{root}.{name.partition('.')[0]}'. For its value, drop the quotes."
         for root, name in (reference for each in expressions for reference in each.among(roots).references):
             if root not in roots:
                 yield f"reads '{root}', which does not exist there. Start from {', '.join(roots)}."

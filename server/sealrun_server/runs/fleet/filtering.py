@@ -120,6 +120,7 @@ async def judged(database: Database, principal: Principal, run_id: str, question
         remedy = (
             nearest_fields(survey.missed[path], path[-1]) or " Look at one device's output for its shape."
         )
+        remedy += " Text goes in single quotes." * (" " in path[-1])
         raise Invalid(f"No result that the expression looked at has the field {written(path)}.{remedy}")
     # PowerShell writes a list of one as its item.
     if name := min((written(each) for each in survey.lists & survey.parts if each != ("",)), default=""):

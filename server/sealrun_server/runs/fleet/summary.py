@@ -146,7 +146,7 @@ def _sorted(groups: list[_Alike], sort: str) -> tuple[list[_Alike], str]:
     places, doubt = sorted_places(orders, reverse=sort.startswith("-"))
     notes = [f"Do not rely on this order, which cannot be judged: {doubt}."] if doubt else []
     if count := sum(len(each.names) for each in unranked):
-        notes.append(f"Listed last, with no value to sort by: {count} of the devices.")
+        notes.append(f"Listed last, with no single value to sort by: {count} of the devices.")
     return [ranked[index] for index in places] + unranked, " ".join(notes)
 
 

@@ -193,7 +193,9 @@ class Walk:
         """Each item's output, and how many failed."""
         items = await self._evaluator.fill(step.loop, root)
         if not isinstance(items, list):
-            raise Invalid("Its 'loop' is not a list. Correct the expression.")
+            raise Invalid(
+                "Its 'loop' is not a list. If PowerShell wrote one item or none, put it in to_array(…)."
+            )
         if len(items) > step.max_items:
             raise Invalid(
                 f"Its list has {len(items)} items, over its 'max_items' of {step.max_items}, so none ran."
