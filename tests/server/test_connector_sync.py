@@ -46,7 +46,7 @@ def test_a_sync_reports_each_operation_and_publishes_nothing(site, name):
         ("listUsers", "old", "same"), "new"
     )
     assert site.json("connector", "publish", name, "list_*")["published"] == [
-        {"id": tool_id, "revision": 1, "problem": None}
+        {"id": tool_id, "revision": 1, "problem": None, "dependents": []}
     ]
 
     later = description("same", "added")
@@ -57,6 +57,11 @@ def test_a_sync_reports_each_operation_and_publishes_nothing(site, name):
     }  # fmt: skip
     tool = site.api.get("tools", tool_id)
     assert (tool["published"], tool["latest"]) == (1, 2)
+    site.api.put("tools", tool_id, "approval", policy="confirm")
+    waiting = site.api.post("runs", tool=tool_id)["run_id"]
+    told = site.cli("connector", "publish", name, "list_*").stdout
+    assert f"{tool_id}: Runs that have not started, which a new revision cancels: 1." in told
+    assert site.status(waiting) == "cancelled"
 
 
 def test_publishing_with_an_offline_key_leaves_out_what_is_gone_or_skipped(tmp_path):
@@ -71,7 +76,7 @@ def test_publishing_with_an_offline_key_leaves_out_what_is_gone_or_skipped(tmp_p
 
         command = ("connector", "publish", "api", "--ai-access", "--key", tmp_path / "keys/publisher.key")
         done = site.json(*command)
-        kept = [{"id": "http.custom.api.kept", "revision": 1, "problem": None}]
+        kept = [{"id": "http.custom.api.kept", "revision": 1, "problem": None, "dependents": []}]
         assert (done["published"], len(done["opened"])) == (kept, 1)
         assert done["left_out"] == ["http.custom.api.far", "http.custom.api.old"]
 

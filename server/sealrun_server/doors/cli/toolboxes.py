@@ -108,6 +108,7 @@ def publish(
         {"published": outcomes, "opened": opened, "left_out": [*outdated, *sorted(held_back)]},
         *(f"Left out {each}, which was gone or skipped at the last sync." for each in outdated),
         *(f"Left out {each}, whose key was revoked. Add --again to enable it." for each in sorted(held_back)),
+        *(f"{row['id']}: {effect}" for row in outcomes for effect in row["dependents"]),
         *(f"{row['id']}: {row['problem']}" for row in problems),
         f"Published {len(outcomes) - len(failed)} of {len(waiting)} waiting.",
         f"Open to AI clients: {sum(not row['problem'] for row in opened)}." if ai_access else None,
@@ -129,10 +130,10 @@ def _signed_here(
 
     def outcome(row: dict[str, Any]) -> dict[str, Any]:
         try:
-            publish_signed(row["id"], key, notes, row["revision"], asks=asks, accept=False)
+            ready = publish_signed(row["id"], key, notes, row["revision"], asks=asks, accept=False)
         except SealrunError as error:
-            return row | {"revision": None, "problem": error.message}
-        return row | {"problem": None}
+            return row | {"revision": None, "problem": error.message, "dependents": []}
+        return row | {"problem": None, "dependents": ready["dependents"]}
 
     return [outcome(row) for row in rows]
 

@@ -31,7 +31,7 @@ async def amend_many(caller: Caller, body: bulk.Amendments) -> list[bulk.Outcome
 
 
 @router.post("/bulk/publish")
-async def publish_many(caller: Caller, body: bulk.Publications) -> list[bulk.Outcome]:
+async def publish_many(caller: Caller, body: bulk.Publications) -> list[bulk.Published]:
     return await bulk.publish(caller, body)
 
 

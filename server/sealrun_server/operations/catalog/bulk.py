@@ -87,6 +87,12 @@ class Outcome(BaseModel):
     problem: str | None = Field(None, description="Why nothing was done to this tool")
 
 
+class Published(Outcome):
+    dependents: list[str] = Field(
+        [], description="What the publication affected, such as rules that it ended"
+    )
+
+
 class Assessment(Outcome):
     suggested_risk: Risk | None = None
     missing: list[str] = Field([], description="The blockers that an amendment's fields can mend")
@@ -132,17 +138,21 @@ async def review(caller: Caller, given: Batch) -> list[Assessment]:
     return await _assess(caller, given.tools, await _examined(caller, given.tools))
 
 
-async def publish(caller: Caller, given: Publications) -> list[Outcome]:
+async def publish(caller: Caller, given: Publications) -> list[Published]:
     # One parser process for them all. Each publication then finds its review remembered.
     await _examined(caller, given.tools)
+    effects: dict[str, list[str]] = {}
 
     async def sign(row: Publication) -> int:
         wanted = publishing.Publish(
             revision=row.revision, notes=given.notes, publication=None, seen=row.seen, accept=given.accept
         )
-        return (await publishing.publish_tool(caller, row.id, wanted)).revision
+        ready = await publishing.publish_tool(caller, row.id, wanted)
+        effects.setdefault(row.id, ready.dependents)
+        return ready.revision
 
-    return await _each(given.tools, sign)
+    outcomes = await _each(given.tools, sign)
+    return [Published(**dict(each), dependents=effects.get(each.id, [])) for each in outcomes]
 
 
 async def _each(rows: Sequence[Row], act: Callable[[Row], Awaitable[int | None]]) -> list[Outcome]:
