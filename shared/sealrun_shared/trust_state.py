@@ -29,8 +29,8 @@ _EXPLANATIONS = {
     TrustState.BEHIND: "The device has version {held} of the trust document and the server has {served}, so it "
     "may still trust a withdrawn key. It takes the new one as it connects, and gets no work until then.",
     TrustState.STUCK: "The device has version {held} of the trust document and cannot accept version {served}, "
-    "so it gets no work. Upgrade its device agent. If the server was restored from a backup, an admin can run "
-    "`sealrun keys recover`. If neither helps, enrol the device again.",
+    "so it gets no work. Upgrade its device agent. If the server has lost the root key that the device "
+    "follows, restore a backup that has that key into an empty folder. Otherwise, enrol the device again.",
     TrustState.AHEAD: "The device has version {held} of the trust document and the server has only {served}, "
     f"so it gets no work. {_RECOVER}",
     TrustState.DIVERGED: "The device does not trust the keys that the server has in version {served} of the "

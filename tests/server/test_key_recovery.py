@@ -290,24 +290,52 @@ def test_offline_keys_recover_across_a_lost_change_of_root(tmp_path):
         assert site.json("keys", "rotate", "dispatch", "--root-key", second)["version"] == 4 + LEAP
 
 
-def test_a_root_that_was_lost_with_the_newer_data_means_enrolling_again(tmp_path):
+def test_a_lost_root_means_enrolling_again_or_restoring_a_backup_that_has_it(tmp_path):
     with running_installation(tmp_path) as site:
-        device, tool = site.add_device(), site.publish()
+        device, other, tool = site.add_device(), site.add_device(), site.publish()
+        [stolen] = [key for key, role in keys(site, "current").items() if role == "publisher"]
         with lost_afterwards(site):
             site.api.post("keys", "rotate", role="root")
-            reaches(site, device, "current", 2)
+            for each in (device, other):
+                reaches(site, each, "current", 2)
+            other.stop()
+            back_up(site, with_keys=True)
         wait_until(lambda: health(site) == "keys_need_recovery")
-        assert "--new-root" in site.cli("keys", "recover").stderr
+        reaches(site, device, "ahead", 2)
+        refusal = site.cli("keys", "recover").stderr
+        assert -1 < refusal.find("later backup") < refusal.find("--new-root")
+        warning = site.cli("keys", "recover", "--new-root").stderr
+        assert all(words in warning for words in (device.name, "away", "--yes"))
+        assert newest(site).document.version == 1
 
-        site.json("keys", "recover", "--new-root")
+        assert device.name in at_a_terminal(site, ["keys", "recover", "--new-root"], b"y\n").stderr
 
         reaches(site, device, "stuck", 2)
         assert "enrol the device again" in run(site, tool, device)["message"]
+        assert "cannot help" in site.cli("keys", "recover").stderr
+        assert newest(site).document.version == 2 + LEAP
         device.stop()
         invite = site.api.post("invites", replaces=device.name)["invite"]
         assert device.cli("enroll", invite, "--replace").returncode == 0
         device.start()
         assert run(site, tool, device)["status"] == "succeeded" and health(site) == "ok"
+        device.stop()
+        site.api.post("keys")
+        site.api.post("keys", stolen, "revoke")
+
+        [way_back] = [each for each in restore(site, start=False)["warnings"] if "empty folder" in each]
+
+        assert stolen in way_back
+        # As the warning says.
+        shutil.move(site.folder.path, tmp_path / "dead end")
+        restore(site, resume=False)
+        site.api.post("keys", "rotate", role="dispatch")
+        site.api.post("keys")
+        site.api.post("keys", stolen, "revoke")
+        site.json("resume")
+        other.start()
+        site.api.post("tools", tool, "publish")
+        assert run(site, tool, other)["status"] == "succeeded"
 
 
 @needs_history

@@ -91,8 +91,10 @@ def adopt_recovery(
         or root not in recovery.newest.keys_for(KeyRole.ROOT)
     ):
         raise Conflict(
-            "The root key was replaced after the backup was made. Give its successor with `--root-key FILE`. If "
-            "that is lost, add `--new-root`, and then enrol again the devices that stay under attention."
+            "The root key was replaced after the backup was made, so nothing was changed. If you have a later "
+            "backup, restore that first: it may hold the new key. If the new key is offline, give it with "
+            "`--root-key FILE`. Only if it is lost, add `--new-root`: each device that has seen it must then be "
+            "enrolled again."
         )
     chain = [head, *([] if is_new_root else recovery.handovers)]
     chain.append(successor(chain[-1], _with_root_signature(tx, chain[-1], envelope)))

@@ -104,7 +104,8 @@ def change_state(
     _check_published(tool)
     if valid_publication(tx, tool, current_trust(tx)) is None:
         raise Conflict(
-            f"The key that published {tool.id} is no longer trusted. Review it, and publish it again."
+            f"The key that published {tool.id} is no longer trusted. "
+            f"Review it, and publish it again with `sealrun tool publish {tool.id}`."
         )
     # Enabling must not be a way to hand a tool back to AI that the caller could not open to it.
     ai_access = tool.ai_access and (tool.enabled or may_open_to_ai(tx, principal, tool))

@@ -15,6 +15,8 @@ from sealrun_server.catalog.key_history import KeyStatus, key_history
 from sealrun_server.catalog.key_recovery import Recovery
 from sealrun_server.catalog.trust_chain import current_trust, remember_trust
 from sealrun_server.operations.base import Caller, Input, Name, operation
+from sealrun_server.operations.catalog.publishing import NeedsConfirmation
+from sealrun_server.operations.key_health import check_recovery_can_help, cost_of_new_root
 from sealrun_server.runs.recheck import of_tools, stop_disallowed
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import messages
@@ -61,6 +63,7 @@ class NewDocument(Input):
 
 class Recover(Input):
     new_root: bool = Field(False, description="Replace the root key, where its successor is lost")
+    confirmed: bool = Field(False, description="Needed with `new_root`. The refusal names whom that strands")
     document: dict[str, Any] | None = Field(None, description="In DSSE, where the root key is offline")
     dispatch_key: str | None = Field(
         None, pattern="^[0-9a-f]{64}$", repr=False, description="That document's dispatch key, in hex"
@@ -158,8 +161,11 @@ def submit_document(tx: Transaction, principal: Principal, new: NewDocument) -> 
 def recover_keys(tx: Transaction, principal: Principal, recover: Recover) -> Recovered:
     """Issues a document numbered above what devices hold, without the keys that they saw withdrawn."""
     recovery = trust_chain.recovery(tx)
+    check_recovery_can_help(tx, recovery)
     if recover.document is None and recover.dispatch_key is None:
         envelope, new_keys = _draft_recovery(tx, recovery, recover.new_root)
+        if recover.new_root and not recover.confirmed:
+            raise NeedsConfirmation(f"Nothing has been changed yet. {cost_of_new_root(tx, recovery)}")
     elif recover.document and recover.dispatch_key and not recover.new_root:
         envelope = messages.convert(recover.document, Envelope)
         new_keys = {KeyRole.DISPATCH: _from_hex(recover.dispatch_key)}

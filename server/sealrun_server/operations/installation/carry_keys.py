@@ -30,6 +30,7 @@ def carry_keys(tx: Transaction, folder: Folder, found: Found) -> list[Carried]:
     chains = [*_newer_chains(home, folders, found), restored.chain]
     chain = _newest(chains, found)
     newest = chain[-1]
+    found.warnings += _way_back(restored.chain[-1], chain)
     _hold_listed_keys(home, chain, folders)
     lacks_dispatch = not home.held_key(KeyRole.DISPATCH, newest)
     if lacks_dispatch and not home.held_key(KeyRole.ROOT, newest):
@@ -52,7 +53,7 @@ def carry_keys(tx: Transaction, folder: Folder, found: Found) -> list[Carried]:
     # A document that the server cannot follow may still have withdrawn a key, and devices may hold it.
     others = [*(trust.envelope for each in chains for trust in each), *_known_to_be_lost(found)]
     lost_trust.keep(tx, Recovery.verified(trusts(tx), others).lost)
-    return _differences(restored, recovery(tx)) + _disable_unsigned(tx)
+    return _differences(restored, recovery(tx)) + _disable_unsigned(tx, found)
 
 
 def _newer_chains(home: Home, folders: Sequence[Folder], found: Found) -> list[list[Trust]]:
@@ -79,6 +80,24 @@ def _newest(chains: Sequence[Sequence[Trust]], found: Found) -> list[Trust]:
             "Check `sealrun keys list` for a key that you had revoked."
         )
     return list(newest)
+
+
+def _way_back(own: Trust, kept: Sequence[Trust]) -> list[str]:
+    """The backup's history cannot simply be kept instead: it knows nothing of what the other one withdrew."""
+    ever = {key for trust in kept for key in trust.document.keys}
+    if all(key in ever for key in own.document.keys if key.role is KeyRole.ROOT):
+        return []
+    withdrawn = [
+        f"the {key.role} key {key_id(key.public)}"
+        for key in own.document.keys
+        if key in ever and key not in kept[-1].document.keys
+    ]
+    again = f" Before you resume there, withdraw again {', '.join(withdrawn)}." if withdrawn else ""
+    return [
+        "The history that was kept lacks this backup's root key, so devices that follow that key get no work. "
+        "To return to it, restore this backup into an empty folder and database. Nothing carries over there, so "
+        f"repeat what you have revoked or disabled since the backup.{again}"
+    ]
 
 
 def _known_to_be_lost(found: Found) -> Iterator[Envelope]:
@@ -133,6 +152,14 @@ def _differences(before: Recovery, after: Recovery) -> list[Carried]:
     ]
 
 
-def _disable_unsigned(tx: Transaction) -> list[Carried]:
+def _disable_unsigned(tx: Transaction, found: Found) -> list[Carried]:
+    """Nothing is signed again: whoever rotated a key under another backup never saw these publications."""
     unsigned = [tool.id for tool in rotation.disable_unsigned(tx, current_trust(tx)) if tool.enabled]
-    return [Carried(kind="tool", name=each, change="disabled: its key was withdrawn") for each in unsigned]
+    if unsigned:
+        found.warnings.append(
+            "A tool whose key was rotated or revoked cannot be enabled. Review it, publish it again and turn its AI "
+            "access back on. The console's Review and publish page takes them all; here, use "
+            "`sealrun tool publish ID`, `sealrun connector publish NAME --again` and `sealrun library install --again`."
+        )
+    change = "disabled: its key was rotated or revoked, so publish it again"
+    return [Carried(kind="tool", name=each, change=change) for each in unsigned]

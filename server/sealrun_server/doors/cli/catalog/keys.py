@@ -1,5 +1,6 @@
 """`sealrun keys`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,8 +8,8 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import show, show_table
-from sealrun_shared.errors import Invalid
+from sealrun_server.doors.cli.output import say, show, show_table
+from sealrun_shared.errors import Invalid, SealrunError
 
 commands = group("Rotate and revoke the keys that devices trust.")
 
@@ -71,6 +72,9 @@ def recover(
     new_root: Annotated[
         bool, typer.Option("--new-root", help="Replace the root key, if its successor was lost too.")
     ] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="With --new-root: strand devices without asking.")
+    ] = False,
 ) -> None:
     """Bring devices back after a restore to before a change of keys."""
     if root_key and new_root:
@@ -80,7 +84,7 @@ def recover(
 
         done = key_signing.recover(root_key)
     else:
-        done = api().post("keys", "recover", new_root=new_root)
+        done = _recover_on_server(new_root=new_root, yes=yes)
     show(
         done,
         f"The trust document is now at version {done['version']}.",
@@ -91,6 +95,20 @@ def recover(
         "If `sealrun keys list` still shows a key that you revoked after the backup, revoke it again.",
         _disabled(done),
     )
+
+
+def _recover_on_server(*, new_root: bool, yes: bool) -> Any:
+    try:
+        return api().post("keys", "recover", new_root=new_root, confirmed=yes)
+    except SealrunError as error:
+        if error.code != "needs_confirmation":
+            raise
+        if not sys.stdin.isatty():
+            error.message += " To go ahead, add --yes."
+            raise
+        say(error.message, err=True)
+    typer.confirm("Replace the root key?", abort=True, err=True)
+    return api().post("keys", "recover", new_root=new_root, confirmed=True)
 
 
 def _disabled(change: dict[str, Any]) -> str | None:
