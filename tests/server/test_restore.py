@@ -106,7 +106,7 @@ def test_nothing_runs_and_no_credential_works_until_an_admin_here_resumes(own_si
     tool, client, app = site.publish(f"echo ran >> '{marker}'"), site.add_client(), App(site)
     console, invite = set_password(site, admin), site.api.post("invites")["invite"]
     grant, link = app.connect(console), admin.post("sign-in-links")["url"].partition("#")[2]
-    earlier_folder_token = site.folder.admin_token.read_text()
+    earlier_folder_token, away = site.folder.admin_token.read_text(), enrolled_device(site)
     back_up(site)
 
     restore(site, resume=False)
@@ -135,9 +135,10 @@ def test_nothing_runs_and_no_credential_works_until_an_admin_here_resumes(own_si
     no_link = site.cli("console")
     assert (no_link.stdout, "sealrun resume" in no_link.stderr) == ("", True)
     device.wait_online()
-    for path, where in (("runs", {"device": device.name}), ("fleet-runs", {"devices": [device.name]})):
-        with pytest.raises(SealrunError, match="sealrun resume"):
-            site.api.post(path, tool=tool, **where)
+    for name in (device.name, away.name):
+        for path, where in (("runs", {"device": name}), ("fleet-runs", {"devices": [name]})):
+            with pytest.raises(SealrunError, match="sealrun resume"):
+                site.api.post(path, tool=tool, **where)
     assert "server's machine" in site.cli("resume", SEALRUN_TOKEN=admin.token).stderr
     elsewhere = site.client_environment(site.folder.admin_token.read_text())
     site.cli("resume", **elsewhere, SEALRUN_HOME=str(tmp_path / "no"))
@@ -258,6 +259,9 @@ def what_people_and_clients_lost_stays_lost(site):
     assert told["person", demoted.name] == "roles: approver"
     assert told["password", robbed.name] == told["group member", f"desk, {leaver.name}"] == "removed"
     assert told["AI client", "revoked"] == "revoked"
+    assert told["group", "desk"] == "scope narrowed: device tags: lab (was lab, office)"
+    assert "ai paused: true (was false)" in told["policy", "the organization"]
+    assert told["client's policy", f"narrowed, {tool}"] == "kept from the newer data: deny"
     assert not any(promoted.name in name.split(", ") for _, name in told)
 
 
@@ -284,7 +288,8 @@ def what_tools_and_devices_lost_stays_lost(site):
     for tool in (closed, opened):
         api.put("tools", tool, "ai-access", on=tool == opened)
     api.post("tools", definition=api.get("tools", superseded)["definition"] | {"source": "echo mended"})
-    api.post("tools", superseded, "publish")
+    for tool in (superseded, untouched):
+        api.post("tools", tool, "publish")
     api.post("devices", stolen.name, "revoke")
     api.post("devices", device.name, "tags", add=["new"], remove=["office"])
     api.put("devices", device.name, "owner", owner=None)
@@ -305,6 +310,9 @@ def what_tools_and_devices_lost_stays_lost(site):
         with pytest.raises(SealrunError, match="denied"):
             site.submit(tool, device)
         assert ("tool", tool) in told
+    assert "other content" in told["tool", superseded] and ("tool", untouched) not in told
+    assert told["device", device.name] == "owner removed (was admin)"
+    assert told["connector", "kept"] == "addresses removed: files.example"
     with pytest.raises(SealrunError, match="admin"):
         site.add_person("builder").post("tools", disabled, "state", "enable")
     assert [site.submit(each, device)["status"] for each in (asks, opened)] == ["awaiting_approval"] * 2
@@ -659,13 +667,16 @@ def test_newer_keys_carry_over(own_site):
     site, device, old_key = own_site, own_site.add_device(), named_key(own_site, "publisher")
     signed_by_revoked = site.publish("echo bad")
     site.json("keys", "add")
-    tool = site.publish("echo good")
+    tool, changed = site.publish("echo good"), site.publish("echo old")
     back_up(site, with_keys=True)
+    site.api.post("tools", definition=site.api.get("tools", changed)["definition"] | {"source": "echo new"})
+    site.api.post("tools", changed, "publish")
     site.json("keys", "revoke", old_key)
     for role in ("publisher", "dispatch", "root"):
         site.json("keys", "rotate", role)
     assert output(site, tool, device) == "good"
-    keys, files = site.api.get("keys"), key_files(site)
+    keys, files, late = site.api.get("keys"), key_files(site), site.publish("echo late")
+    back_up(site, "later")
 
     told = carried(restore(site))
 
@@ -674,6 +685,16 @@ def test_newer_keys_carry_over(own_site):
     with pytest.raises(SealrunError, match="no longer trusted"):
         site.api.post("tools", signed_by_revoked, "state", "enable")
     assert [output(site, tool, each) for each in (device, site.add_device())] == ["good"] * 2
+
+    # A rotation vouches only for what is published at the time.
+    site.api.post("keys", "rotate", role="publisher")
+    restored = restore(site, "later")
+
+    told = carried(restored)
+    assert all("key was rotated or revoked" in told["tool", each] for each in (changed, late))
+    assert ("tool", tool) not in told and "sealrun tool publish" in restored["warnings"][-1]
+    site.api.post("tools", late, "publish")
+    assert [output(site, each, device) for each in (tool, late)] == ["good", "late"]
 
 
 def named_key(site, role):

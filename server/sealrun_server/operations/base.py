@@ -9,6 +9,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, cast
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sealrun_server.access.credentials import Audience, authenticate, check_unchanged
+from sealrun_server.access.hold import Held
 from sealrun_server.access.organization import read_choices
 from sealrun_server.access.passkeys import PasskeyNeeded
 from sealrun_server.access.principal import Permission, Principal
@@ -16,7 +17,7 @@ from sealrun_server.audit import log
 from sealrun_server.operations.service import Service
 from sealrun_server.runs.judge import Denial, record_denial
 from sealrun_server.store.transaction import Transaction
-from sealrun_shared.errors import Forbidden, RateLimited
+from sealrun_shared.errors import Forbidden, Offline, RateLimited
 from sealrun_shared.text import visible
 
 P = ParamSpec("P")
@@ -128,6 +129,11 @@ def operation(
             except Denial as denial:
                 await database.write(functools.partial(record_denial, principal=principal, denial=denial))
                 raise denial.error from None
+            except Offline:
+                # Devices are still returning after a restore, and waiting for one would start nothing.
+                if caller.service.is_held:
+                    raise Held from None
+                raise
             except Forbidden as error:
                 await _record_refusal(caller, function.__name__, error)
                 raise

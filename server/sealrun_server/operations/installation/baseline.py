@@ -101,6 +101,9 @@ def _decisions(rows: Rows, entries: Iterable[Record]) -> Iterator[tuple[Table, s
         # The choices for each part of the table's key.
         parts: list[Iterable[str]]
         match entry.action:
+            # Its key caused that, and a later backup's publication is judged by its own key.
+            case "tool.disabled" if "why" in details:
+                continue
             case "policy.changed":
                 parts = [["1"]]
             case "person.changed":

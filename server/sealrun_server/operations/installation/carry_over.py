@@ -33,6 +33,8 @@ Narrow = Callable[[Transaction, Row, Row], Row | None]
 
 DISABLED = {"enabled": False, "disabled_by_admin": True}
 _DELETED = DISABLED | {"archived": True, "ai_access": False}
+# Among a row's new values: by column, what to tell where the value itself does not say it.
+_TOLD = "told"
 _STRICTNESS: list[str | None] = [Policy.AUTO, None, Policy.CONFIRM, Policy.DENY]
 _TIME_IN_ID = re.compile(r"[a-z]+_([0-9a-f]{14})[0-9a-f]{16}")
 _NAMED = (tables.people, tables.groups, tables.clients, tables.devices)
@@ -44,11 +46,6 @@ _WORDS = {
     "archived": "archived",
     "ai_access": "AI access off",
     "expires_at": "ended, or ends sooner",
-    "owner_id": "owner removed",
-    "scope": "scope narrowed",
-    "choices": "stricter choices kept",
-    "sealed": "addresses narrowed",
-    "publication": "newer signature kept",
     "suspended": "suspended",
     "made_suspended": "what they made for others is suspended",
     "subject": "newer link kept",
@@ -56,7 +53,7 @@ _WORDS = {
 }
 _UNTOLD = {
     *("proof", "name_key", "disabled_by_admin", "stamp", "clearance", "sign_count", "untrusted_read_at"),
-    *("confirmed_until", *TRUST_COLUMNS, *(set(tables.sso_accounts.c.keys()) - set(_WORDS))),
+    *("publication", "confirmed_until", *TRUST_COLUMNS, *(set(tables.sso_accounts.c.keys()) - set(_WORDS))),
 }
 
 
@@ -139,6 +136,10 @@ def _credential(_: Transaction, old: Row, new: Row) -> Row:
     return {"expires_at": new["expires_at"], "proof": new["proof"]} if ends_sooner else {}
 
 
+def _disabled(why: str) -> Row:
+    return DISABLED | {_TOLD: {"enabled": f"disabled: {why}"}}
+
+
 def _tool(tx: Transaction, old: Row, new: Row) -> Row:
     if new["created_at"] != old["created_at"]:
         return _DELETED
@@ -147,7 +148,10 @@ def _tool(tx: Transaction, old: Row, new: Row) -> Row:
     if old["published"] and new["stamp"] >= old["stamp"]:
         is_same = new["published_digest"] == old["published_digest"]
         # The same content may have a newer signature. Other content may have been replaced for a reason.
-        values |= {name: new[name] for name in ("publication", "stamp")} if is_same else DISABLED
+        signature = {name: new[name] for name in ("publication", "stamp")}
+        values |= (
+            signature if is_same else _disabled("other content was published since, so publish it again")
+        )
     # Removing a connector ends the acceptance of its archived tools.
     if new["archived"] and not new["clearance"]:
         values["clearance"] = None
@@ -155,7 +159,11 @@ def _tool(tx: Transaction, old: Row, new: Row) -> Row:
         # The default includes them, and nobody whom it replaced.
         confirmer = new["confirmer"] or APPROVERS
         is_known = confirmer == APPROVERS or tx.first(select(tables.groups).filter_by(id=confirmer))
-        values |= {"confirmer": confirmer} if is_known else DISABLED
+        values |= (
+            {"confirmer": confirmer}
+            if is_known
+            else _disabled("its confirmer was changed, so set that again")
+        )
     return values
 
 
@@ -178,7 +186,9 @@ def _common_hosts(table: Table) -> Narrow:
         before = unsealed(tx, model, old["name"], old["sealed"])
         kept = {name: tuple(each for each in old[name] if each in new[name]) for name in lists}
         narrowed = msgspec.structs.replace(before, **kept)
-        return {} if narrowed == before else {"sealed": sealed_form(tx, narrowed)}
+        removed = dict.fromkeys(each for name in lists for each in old[name] if each not in new[name])
+        told = {"sealed": f"addresses removed: {', '.join(removed)}"}
+        return {} if narrowed == before else {"sealed": sealed_form(tx, narrowed), _TOLD: told}
 
     return narrow
 
@@ -271,18 +281,24 @@ class _Carrying:
                     )
             elif rule.takes_new(new) and self._fits(table, new):
                 self.tx.execute(insert(table).values(new))
-                self._tell(table, rule, new, "kept from the newer data")
+                policy = f": {new['policy']}" if "policy" in new else ""
+                self._tell(table, rule, new, f"kept from the newer data{policy}")
 
     def _change(self, table: Table, rule: Rule, old: Row, values: Row | None) -> None:
         this = [column == old[column.name] for column in table.primary_key]
-        changed = {name: value for name, value in (values or {}).items() if value != old[name]}
+        changed = {
+            name: value for name, value in (values or {}).items() if name != _TOLD and value != old[name]
+        }
         if values is None or (changed and not self._fits(table, old | changed)):
             self.tx.execute(delete(table).where(*this))
             self._tell(table, rule, old, "removed")
         elif changed:
             self.tx.execute(update(table).where(*this).values(changed))
+            given = values.get(_TOLD, {})
             if told := [
-                _words(name, value, self.names) for name, value in changed.items() if name not in _UNTOLD
+                given.get(name) or _words(name, old[name], value, self.names)
+                for name, value in changed.items()
+                if name not in _UNTOLD
             ]:
                 self._tell(table, rule, old, "; ".join(told))
 
@@ -357,7 +373,30 @@ def _key(table: Table, row: Row) -> tuple[Any, ...]:
     return tuple(row[column.name] for column in table.primary_key)
 
 
-def _words(column: str, value: Any, names: Mapping[str, str]) -> str:
-    text = ", ".join(value) if isinstance(value, list) else "default" if value is None else str(value).lower()
-    shown = names.get(text, text)
-    return _WORDS.get(column) or f"{column.replace('_', ' ')}: {shown}"
+def _words(column: str, old: Any, new: Any, names: Mapping[str, str]) -> str:
+    match column:
+        case "owner_id":
+            return f"owner removed (was {_text(old, names)})"
+        case "choices":
+            return f"stricter choices kept: {_differences(old, new, names)}"
+        case "scope":
+            return f"scope narrowed: {_differences(_scope_parts(old), _scope_parts(new), names)}"
+    return _WORDS.get(column) or f"{column.replace('_', ' ')}: {_text(new, names)}"
+
+
+def _scope_parts(stored: Row) -> Row:
+    parts: Row = msgspec.to_builtins(msgspec.convert(stored, Scope), order="deterministic")
+    parts["devices"] = parts.pop("device_ids")
+    return parts if parts["tools"] or parts["tool_tags"] else parts | {"tools": "all"}
+
+
+def _differences(old: Row, new: Row, names: Mapping[str, str]) -> str:
+    texts = ((name, _text(old.get(name), names), _text(value, names)) for name, value in new.items())
+    return ", ".join(f"{name.replace('_', ' ')}: {now} (was {was})" for name, was, now in texts if now != was)
+
+
+def _text(value: Any, names: Mapping[str, str]) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(names.get(each, each) for each in value) or "none"
+    text = "default" if value is None else str(value).lower()
+    return names.get(text, text)
