@@ -18,9 +18,10 @@ from sealrun_server.home import tls
 from sealrun_server.home.home import Home
 from sealrun_server.operations.clock_watch import ClockWatch
 from sealrun_server.runs import retention
-from sealrun_server.store import engine, witnessed
+from sealrun_server.store import engine, stopwatch, witnessed
 from sealrun_server.store.clock import may_be_behind, take_reading
 from sealrun_server.store.transaction import Transaction, now_ms
+from sealrun_shared.errors import SealrunError
 from tests.support.installation import Installation, call, definition
 from tests.support.oauth import at_mcp
 from tests.support.processes import wait_until
@@ -57,6 +58,10 @@ def days_left(site, column, table, **which):
     return round((at - now_ms()) / 1000 / DAY)
 
 
+def let_a_minute_pass(site):
+    site.sql("UPDATE clock SET witnessed = witnessed + 61000000")
+
+
 def works(site, token):
     return site.http(token).get("/api/v1/me").status_code == 200
 
@@ -71,9 +76,25 @@ def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tm
     def run():
         return site.finished(site.submit(change, device)["run_id"])
 
+    # Neither the order of changes nor their age goes by the clock.
+    switch = site.publish(risk="low", approval="auto", parameters=[{"name": "n", "default": "on"}])
+    on = site.finished(site.submit(switch, device)["run_id"])["run_id"]
+    site.set_ahead(-5)
+    off = site.finished(site.submit(switch, device, arguments={"n": "off"})["run_id"])["run_id"]
+    for ahead in (-5, -300, -400 * DAY):
+        site.set_ahead(ahead)
+        with pytest.raises(SealrunError, match=f"same request as {on}, but another change"):
+            site.submit(switch, device)
+        assert site.submit(switch, device, arguments={"n": "off"})["run_id"] == off
+    site.set_ahead(0)
+
     before, doomed = run(), site.submit(asking, device)["run_id"]
     site.set_ahead(40 * DAY)
     wait_until(lambda: site.status(doomed) == "expired")
+    # The machine may as well have slept for that long.
+    with pytest.raises(SealrunError, match=f"same request as {before['run_id']}, but the server's clock"):
+        run()
+    let_a_minute_pass(site)
     during, waiting = run(), site.submit(asking, device, request_id="again")["run_id"]
     site.sql("UPDATE clients SET untrusted_read_at = :at", at=now_ms() + 40 * DAY * 1000)
     # A whole turn of every loop passes while the clock is ahead.
@@ -88,6 +109,7 @@ def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tm
     assert site.sql("SELECT untrusted_read_at FROM clients")[0][0] <= now_ms()
 
     site.set_ahead(2 * DAY)
+    let_a_minute_pass(site)
     after = run()
     assert len({before["run_id"], during["run_id"], after["run_id"]}) == 3
     assert site.submit(change, device)["run_id"] == after["run_id"]
@@ -134,10 +156,14 @@ async def test_what_was_made_while_the_clock_was_ahead_lasts_no_longer_than_was_
         running, order = site.submit(auto, device)["run_id"], await device.next_order()
         queued = site.submit(auto, away, wait_for_device_seconds=2 * DAY)["run_id"]
         assert len(site.api.get("policy", "rules")) == 1
+        other = await linked_device(site)
+        ended = site.submit(auto, other)["run_id"]
+        await other.answer((await other.next_order()).execution)
 
         site.set_ahead(0)
         site.server.kill()
         site.start()
+        assert site.submit(auto, other)["run_id"] == ended
         wait_until(lambda: site.api.get("policy", "rules") == [])
         assert browser.get("/account").status_code != 200
 
@@ -157,7 +183,7 @@ async def test_what_was_made_while_the_clock_was_ahead_lasts_no_longer_than_was_
     await device.connect()
     await device.answer(order.execution)
     assert (await asyncio.to_thread(site.finished, running))["status"] == "succeeded"
-    site.sql("UPDATE runs SET finished_at = finished_at - 120000 WHERE id = :id", id=running)
+    let_a_minute_pass(site)
     later = site.submit(auto, device)["run_id"]
     assert running != later == site.submit(auto, device)["run_id"]
     await device.close()
@@ -254,18 +280,19 @@ def test_only_a_time_that_the_clock_stands_by_is_believed(site):
 @pytest.mark.parametrize("most_stretches", [500, 5])
 def test_retention_goes_by_time_that_a_server_has_witnessed(site, monkeypatch, most_stretches):
     home, start, real, made = Home(site.folder), now_ms(), 0, []
-    monkeypatch.setattr(witnessed, "time", SimpleNamespace(monotonic_ns=lambda: real * 10**9))
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(monotonic_ns=lambda: real * 10**9))
     monkeypatch.setattr(witnessed, "_MOST_STRETCHES", most_stretches)
 
     def serve(hours, *, wrong=0, after=0, replicas=1, makes=True):
         """From a start. Gives the real age in hours of the oldest thing that a day's retention has kept."""
         nonlocal real, made
-        real, watches = real + after - HOUR, [ClockWatch(None) for _ in range(replicas)]
+        real, watches = real + after - HOUR, [stopwatch.Stopwatch() for _ in range(replicas)]
         for _ in range(hours + 1):
             real += HOUR
             tx = Transaction(connection, home, now=start + (real + wrong) * 1000)
             for watch in watches:
-                watch.look_at_clock(tx)
+                tx.stopwatch = watch
+                ClockWatch(None).look_at_clock(tx)
             if makes:
                 log.record(tx, None, "run.requested")
                 log.append_recorded(tx)

@@ -6,9 +6,11 @@ from sealrun_shared.errors import SealrunError
 from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, publish_http
 from tests.support.installation import definition, unique
+from tests.support.processes import wait_until
 from tests.support.simulated_device import enrolled_device, linked_device
 
 SWITCH = {"risk": "low", "parameters": [{"name": "n", "default": "on"}]}
+_WAITING = "SELECT id FROM runs WHERE :run IN (id, parent_id) AND status = 'awaiting_approval'"
 
 
 def done(site, tool, device, **arguments):
@@ -56,6 +58,15 @@ async def test_a_change_does_not_run_twice_because_its_devices_are_named_in_anot
     assert on_fleet(tags=[tag])["run_id"] == first
     assert [each["run_id"] for each in site.api.get("runs", tool=tool)] == [first]
 
+    # The first run answers for a tag that has lost a device, and not for one that has gained one.
+    late = enrolled_device(site, invite={"tags": [tag]})
+    for _ in range(2):
+        with pytest.raises(SealrunError, match=f"same request as {first}.*{late.name}.*new request_id"):
+            on_fleet(tags=[tag])
+        site.api.post("devices", device.name, "tags", remove=[tag])
+    site.api.post("devices", late.name, "tags", remove=[tag])
+    assert on_fleet(tags=[tag])["run_id"] == first
+
     # Whoever names the first run has had its answer.
     meant = [on_fleet(from_run=first), on_fleet(devices=[device.name], request_id=unique("again"))]
     meant.append(site.submit(tool, device, arguments={"n": "off"}))
@@ -76,6 +87,15 @@ def test_on_off_on_while_they_wait_is_refused_until_it_has_a_request_id(site, de
     assert again not in (on, off)
     for run_id in (on, off, again):
         site.api.post("runs", run_id, "cancel")
+        site.finished(run_id)
+
+    # Nothing ran, so it can be asked for again. A person's refusal holds.
+    anew = site.submit(tool, device)
+    assert not anew["repeated"]
+    [waiting] = wait_until(lambda: site.sql(_WAITING, run=anew["run_id"]))
+    site.api.post("approvals", waiting.id, "reject")
+    site.finished(anew["run_id"])
+    assert site.submit(tool, device)["run_id"] == anew["run_id"]
 
 
 def test_an_earlier_change_that_was_approved_later_counts_too(site, device):
@@ -120,11 +140,19 @@ async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
     site.submit(read, here)
     site.submit(probe, here)
     site.api.post("approvals", site.submit(asking, here)["run_id"], "reject")
+    site.api.post("runs", site.submit(asking, here, arguments={"n": "c"})["run_id"], "cancel")
     body = {"tool": tool, "device": here.name}
     site.add_person("admin").request("POST", "runs", query={"wait_seconds": 0}, body=body)
     with pytest.raises(SealrunError, match=f"same request as {first}"):
         site.submit(tool, here, arguments={"n": "a"})
     assert site.submit(tool, here, arguments={"n": "b"})["run_id"] == second
+
+    # One that was stopped midway, or that the device's user may have declined, is still the answer.
+    await elsewhere.answer((await elsewhere.next_order()).execution)
+    for ending in ("cancelled", "refused"):
+        run_id = site.submit(tool, elsewhere, arguments={"n": ending})["run_id"]
+        await elsewhere.answer((await elsewhere.next_order()).execution, ending)
+        assert site.submit(tool, elsewhere, arguments={"n": ending})["run_id"] == run_id
     for each in (here, elsewhere):
         await each.close()
 

@@ -31,7 +31,7 @@ async def test_an_identical_changing_call_is_a_repeat_for_a_minute(site, device,
     }
     async with site.mcp() as client:
         first, again = [await call(client, "run_tool", **request) for _ in range(2)]
-        site.sql("UPDATE runs SET finished_at = finished_at - 61000 WHERE id = :id", id=first["run_id"])
+        site.sql("UPDATE runs SET ended_stamp = ended_stamp - 61000000 WHERE id = :id", id=first["run_id"])
         later = await call(client, "run_tool", **request)
 
     assert (again["run_id"], again["repeated"]) == (first["run_id"], True)

@@ -27,11 +27,13 @@ from sealrun_server.store.tables import (
     throttles,
 )
 from sealrun_server.store.transaction import Record, Transaction, lowest_id, now_ms
-from sealrun_server.store.witnessed import Witness
+from sealrun_server.store.witnessed import note_clock, stamp
 
 # Replicas' clocks may differ by this much without one undoing the other's work.
 _LEEWAY_MS = 120_000
 _ALIVE_SECONDS = 60
+# A replica that starts counts on from the stored time, and must agree with the others on a run's age.
+_SHARED_SECONDS = 2
 _UNFINISHED = (
     select(
         *executions.c["id", "status", "digest", "deadline", "start_by"], *runs.c["wait_seconds", "rollout"]
@@ -44,17 +46,17 @@ _UNFINISHED = (
 
 class ClockWatch:
     def __init__(self, database: Database) -> None:
-        self._database, self._witness = database, Witness()
+        self._database = database
         self._highest, self._looked_at, self._noted_at = 0, -math.inf, time.monotonic()
 
     async def follow_clock(self) -> None:
         """Acts at the start, every hour, and when the clock is set back."""
-        now = now_ms()
+        now, rest = now_ms(), _SHARED_SECONDS if self._database.is_shared else _ALIVE_SECONDS
         is_due = time.monotonic() - self._looked_at > SETTLE_MS / 1000
         if is_due or now < self._highest - _LEEWAY_MS:
             await self._database.write(self.look_at_clock)
             self._highest, self._looked_at = now, time.monotonic()
-        elif time.monotonic() - self._noted_at > _ALIVE_SECONDS:
+        elif time.monotonic() - self._noted_at > rest:
             await self._database.write(self._note_time)
             self._noted_at = time.monotonic()
         self._highest = max(self._highest, now)
@@ -68,8 +70,10 @@ class ClockWatch:
 
     def _note_time(self, tx: Transaction) -> None:
         note_alive(tx)
+        stamp(tx)
         # A clock that is behind the audit log has dated nothing yet, so it need not hold retention up.
-        self._witness.add_time(tx, notes_clock=tx.now >= log.head(tx)[2])
+        if tx.now >= log.head(tx)[2]:
+            note_clock(tx)
 
 
 def _pull_back(tx: Transaction) -> None:

@@ -21,6 +21,7 @@ from sealrun_server.runs.stored_secrets import why_unbound
 from sealrun_server.runs.usage import count_run, count_usage
 from sealrun_server.store.tables import executions, runs
 from sealrun_server.store.transaction import Transaction, new_id
+from sealrun_server.store.witnessed import stamp
 from sealrun_shared.tool import Risk
 
 OFFLINE = "The device was offline, so nothing was started there."
@@ -91,10 +92,18 @@ def prepare_run(tx: Transaction, principal: Principal, plan: Plan) -> Prepared:
 
 def store_run(tx: Transaction, principal: Principal, prepared: Prepared) -> Accepted:
     admit(tx, prepared.run)
-    tx.execute(_INSERT_RUN, **prepared.run)
+    tx.execute(_INSERT_RUN, **prepared.run, **_stamps(tx, prepared))
     tx.insert_plain(executions, _STORED, prepared.executions)
     _announce(tx, principal, prepared.plan, prepared.run, prepared.executions)
     return Accepted(prepared.run["id"], Status(prepared.run["status"]))
+
+
+def _stamps(tx: Transaction, prepared: Prepared) -> dict[str, int | None]:
+    """A step has a request id, and a read that waits for nobody always runs again. They need none."""
+    plan, run = prepared.plan, prepared.run
+    is_plain_read = plan.risk is Risk.READ_ONLY and plan.decision.policy is Policy.AUTO
+    asked = None if run["parent_id"] or is_plain_read else stamp(tx)
+    return {"asked_stamp": asked, "ended_stamp": None if run["status"] in UNFINISHED else asked}
 
 
 def _execution(

@@ -12,6 +12,7 @@ from sealrun_server.runs.status import NEXT, UNFINISHED, Status, overall
 from sealrun_server.runs.usage import count_run, count_usage
 from sealrun_server.store.tables import devices, executions, runs
 from sealrun_server.store.transaction import Record, Transaction
+from sealrun_server.store.witnessed import stamp
 
 RAN_TO_AN_END = (Status.SUCCEEDED, Status.FAILED, Status.TIMED_OUT)
 _BULKY = ("stdout", "stderr", "signed_result")
@@ -88,7 +89,11 @@ def move(tx: Transaction, moves: Sequence[Move], owners: Mapping[str, Record] | 
         if each.to is Status.QUEUED and not execution.held:
             wake_for(tx, execution.device_id, is_fleet=owners[execution.run_id].is_fleet)
     settled = [_settled(tx, run, +counts[run.id]) for run in owners.values()]
+    ended = None
     for run, now in zip(owners.values(), settled, strict=True):
+        if run.asked_stamp is not None and now["status"] not in UNFINISHED:
+            # Which of those that are stored together really ended first is not known.
+            now["ended_stamp"] = ended = ended or stamp(tx)
         if not run.parent_id:
             count_run(tx, run.created_at, run.status, now["status"])
         # Late answers can change how it ended, which is then recorded again.
@@ -124,6 +129,7 @@ def _settled(tx: Transaction, run: Record, counts: Counter[str]) -> dict[str, An
         "status": status.value,
         "counts": dict(counts),
         "finished_at": tx.now if ended else None,
+        "ended_stamp": None,
         "secrets": None if ended else run.secrets,
     }
 

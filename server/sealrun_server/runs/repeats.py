@@ -4,17 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import (
-    BindParameter,
-    CompoundSelect,
-    Executable,
-    bindparam,
-    false,
-    null,
-    or_,
-    select,
-    union_all,
-)
+from sqlalchemy import BindParameter, CompoundSelect, Executable, bindparam, null, select, union_all
 
 from sealrun_server.access.principal import Principal
 from sealrun_server.catalog.contents import outline
@@ -25,14 +15,18 @@ from sealrun_server.runs.requests import Accepted, Plan
 from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
 from sealrun_server.store.tables import executions, runs, spent_requests
-from sealrun_server.store.transaction import Record, Transaction, lowest_id
+from sealrun_server.store.transaction import Record, Transaction
+from sealrun_server.store.witnessed import witnessed_sum
 from sealrun_shared.errors import Conflict
 from sealrun_shared.text import quoted
 from sealrun_shared.tool import Flow, HttpRequest, McpCall, Parameter, Risk
 
 REPEAT_WINDOW_MS = 60_000
-# No index has runs by their end, and other writers wait for this search.
-_EARLIER_RUNS = 1000
+# Replicas' clocks, and their counts of witnessed time, differ a little.
+_LEEWAY_MS = 5000
+# How many requests in a row that came to nothing are looked past. Other writers wait for this search.
+_MOST_PASSED_OVER = 10
+_NAMES_IN_REFUSAL = 5
 
 _THIS_ID: dict[str, Any] = {"requester": bindparam("requester"), "request_id": bindparam("request_id")}
 # A deleted run has no status.
@@ -40,27 +34,42 @@ _BY_REQUEST_ID: CompoundSelect[*tuple[Any, ...]] = union_all(
     select(*runs.c["id", "status", "fingerprint"]).filter_by(**_THIS_ID),
     select(spent_requests.c.run_id, null(), null()).filter_by(**_THIS_ID),
 )
-_MAY_BE_REPEATED = or_(
-    runs.c.finished_at.is_(None),
-    runs.c.status == Status.UNKNOWN,
-    runs.c.finished_at.between(bindparam("since"), bindparam("until")),
-)
-# An id from while the clock was ahead would make that run the latest, and hide all others, for as long again.
+# Order and age go by stamps. Ids and dates come from the clock, which can step.
 _LATEST = (
-    select(runs, _MAY_BE_REPEATED.label("may_be_repeated"))
-    .where((runs.c.id < bindparam("first_early")) | _MAY_BE_REPEATED)
-    .order_by(runs.c.id.desc())
-    .limit(1)
+    select(runs).where(runs.c.asked_stamp < bindparam("before")).order_by(runs.c.asked_stamp.desc()).limit(1)
 )
 _LATEST_ALIKE = _LATEST.where(runs.c.fingerprint == bindparam("same"))
 _LATEST_TO_THAT_EFFECT = _LATEST.where(runs.c.effect == bindparam("same"))
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _NEVER_RAN = (Status.REJECTED, Status.REFUSED, Status.EXPIRED)
-_WORK = select(*executions.c["run_id", "device_id", "digest"]).where(
-    executions.c.run_id.in_(_IDS),
-    executions.c.status.not_in(_NEVER_RAN),
+_CALLED_OFF = (Status.CANCELLED, Status.REFUSED, Status.EXPIRED)
+_CHANGES = select(*runs.c["id", "tool", "finished_at"]).where(
+    runs.c.requester == bindparam("requester"),
+    runs.c.risk != Risk.READ_ONLY,
+    runs.c.status.not_in(_NEVER_RAN),
 )
+_ASKED_LATER = runs.c.asked_stamp > bindparam("asked")
+_LATER_UNFINISHED = _CHANGES.where(
+    runs.c.person_id == bindparam("person"), runs.c.finished_at.is_(None), _ASKED_LATER
+)
+# One that was asked for earlier can still come later, as when it waited for approval.
+_LATER_ENDED = _CHANGES.where(
+    runs.c.ended_stamp > bindparam("asked"), _ASKED_LATER | (runs.c.ended_stamp > bindparam("ended"))
+)
+# The server ended it by itself, with no answer from a device or a connector. A flow's steps say more.
+_NEVER_STARTED = (
+    executions.c.status.in_(_CALLED_OFF)
+    & executions.c.output_digest.is_(None)
+    & ~executions.c.tool_id.startswith("flow.")
+)
+_STARTED = select(*executions.c["run_id", "device_id", "digest", "status", "tool_id"]).where(
+    executions.c.run_id.in_(_IDS), ~_NEVER_STARTED
+)
+_WORK = _STARTED.where(executions.c.status.not_in(_NEVER_RAN))
+_FIRST_STARTED = _STARTED.limit(1)
 _CHANGING_STEPS = select(runs.c.id).where(runs.c.risk != Risk.READ_ONLY, runs.c.parent_id.in_(_IDS))
+_DEVICES = select(executions.c.device_id).where(executions.c.run_id == bindparam("run"))
+_NEVER = 2**62
 
 
 def fingerprint_of(
@@ -127,7 +136,19 @@ def check_not_respelt(tx: Transaction, plan: Plan, defaulted: Sequence[Parameter
         return
     if not (only_probes(tx, run) or _had_other_defaults(tx, run, defaulted)):
         raise _either(
-            run, f"This is the same change on the same devices as {run.id}, which named them differently"
+            run.id, f"This is the same change on the same devices as {run.id}, which named them differently"
+        )
+
+
+def check_none_left_out(tx: Transaction, run_id: str, devices: Sequence[Record]) -> None:
+    """Refuse a fleet request without an id, if it now stands for devices that the first run did not have."""
+    had = {row.device_id for row in tx.all(_DEVICES, run=run_id)}
+    if names := [each.name for each in devices if each.id not in had]:
+        more = f" and {len(names) - _NAMES_IN_REFUSAL} more" if len(names) > _NAMES_IN_REFUSAL else ""
+        raise _either(
+            run_id,
+            f"This is the same request as {run_id}, but it now also stands for "
+            f"{', '.join(names[:_NAMES_IN_REFUSAL])}{more}, which that run did not include",
         )
 
 
@@ -172,14 +193,33 @@ def _named_run(tx: Transaction, principal: Principal, request_id: str, fingerpri
     return run
 
 
-def _first_early(tx: Transaction) -> str:
-    return lowest_id("run", tx.now + REPEAT_WINDOW_MS)
-
-
 def _recent(tx: Transaction, latest: Executable, same: str) -> Record | None:
-    since, until = tx.now - REPEAT_WINDOW_MS, tx.now + REPEAT_WINDOW_MS
-    run = tx.first(latest, same=same, since=since, until=until, first_early=_first_early(tx))
-    return run if run and run.may_be_repeated else None
+    """The latest such run, if it may still be sent again. One that came to nothing does not count."""
+    before = _NEVER
+    for _ in range(_MOST_PASSED_OVER):
+        if (run := tx.first(latest, same=same, before=before)) is None:
+            break
+        if _has_ended(run) and witnessed_sum(tx) - run.ended_stamp > REPEAT_WINDOW_MS * 1000:
+            break
+        if not _came_to_nothing(tx, run.id):
+            return run
+        before = run.asked_stamp
+    return None
+
+
+def _has_ended(run: Record) -> bool:
+    return run.ended_stamp is not None and run.status != Status.UNKNOWN
+
+
+def _came_to_nothing(tx: Transaction, run_id: str) -> bool:
+    """No change began, and nobody said no. A device's own refusal may be that of its user, so it stands."""
+    if (started := tx.first(_FIRST_STARTED, ids=[run_id])) is None:
+        return True
+    return (
+        started.tool_id.startswith("flow.")
+        and started.status in _CALLED_OFF
+        and all(_came_to_nothing(tx, step.id) for step in tx.all(_CHANGING_STEPS, ids=[run_id]))
+    )
 
 
 def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
@@ -198,37 +238,29 @@ def _resent_run(tx: Transaction, fingerprint: str) -> Record | None:
             if run.status == Status.UNKNOWN
             else "another change of yours came after or alongside that one, and may undo it"
         )
-        raise _either(run, f"This is the same request as {run.id}, but {why}")
-    return run
+    elif _has_ended(run) and tx.now - run.finished_at > REPEAT_WINDOW_MS + _LEEWAY_MS:
+        # Witnessed time stands still while the server is off or asleep, so the clock may be right.
+        why = "the server's clock has jumped or the server has been off since, so that run may be old"
+    else:
+        return run
+    raise _either(run.id, f"This is the same request as {run.id}, but {why}")
 
 
-def _either(run: Record, doubt: str) -> Conflict:
+def _either(run_id: str, doubt: str) -> Conflict:
     """For what may be a resend or a new wish. Either guess could do harm."""
     return Conflict(
-        f"Nothing new was started. {doubt}. If you only sent it again, get the result of {run.id}. "
+        f"Nothing new was started. {doubt}. If you only sent it again, get the result of {run_id}. "
         "To make this change once more, send it with a new request_id once your other changes have ended."
     )
 
 
 def _may_be_undone(tx: Transaction, run: Record) -> bool:
     """Whether its caller asked for another change in the same place, which did not end before it."""
-    has_ended = run.finished_at is not None and run.status != Status.UNKNOWN
-    theirs = runs.c.person_id == run.person_id
-    # One that was asked for earlier can still come later, as when it waited for approval.
-    before = select(runs.c.id).where(theirs, runs.c.id < run.id).order_by(runs.c.id.desc())
-    oldest = tx.scalar(before.offset(_EARLIER_RUNS).limit(1)) or ""
-    later = tx.all(
-        select(*runs.c["id", "tool", "finished_at"]).where(
-            runs.c.risk != Risk.READ_ONLY,
-            runs.c.status.not_in(_NEVER_RAN),
-            theirs,
-            runs.c.id > oldest,
-            or_(runs.c.id > run.id, runs.c.finished_at > run.finished_at if has_ended else false()),
-            runs.c.id < _first_early(tx),
-            runs.c.requester == run.requester,
-            runs.c.parent_id.is_(None),
-        )
-    )
+    since = {"requester": run.requester, "asked": run.asked_stamp}
+    later = [
+        *tx.all(_LATER_UNFINISHED, **since, person=run.person_id),
+        *tx.all(_LATER_ENDED, **since, ended=run.ended_stamp if _has_ended(run) else _NEVER),
+    ]
     if not later:
         return False
     # A flow that has not reached its change does not show yet where that will be.

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from sealrun_server.home.home import Home
 from sealrun_server.store import engine, notices
 from sealrun_server.store.faults import Fault, NotDone, Unsettled, fault_behind
 from sealrun_server.store.sessions import Session, Sockets
+from sealrun_server.store.stopwatch import Stopwatch
 from sealrun_server.store.transaction import Topic, Transaction
 from sealrun_server.store.waiting import in_line
 from sealrun_server.store.wakeups import Wakeups
@@ -52,6 +54,7 @@ class Database:
         self.sessions: list[Session] = []
         self.writer = self.new_session()
         self._before_commit = before_commit
+        self._transaction = partial(Transaction, home=home, stopwatch=Stopwatch())
         self._awaited: set[_Job] = set()
         self._gave_up_for = Fault.SILENT
         self._writes: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -132,7 +135,7 @@ class Database:
         if not hasattr(self._of_thread, "session"):
             self._of_thread.session = self.new_session()
         with self._of_thread.session.transaction(writes=False) as connection:
-            return function(Transaction(connection, self.home))
+            return function(self._transaction(connection))
 
     def _write_batches(self) -> None:
         while (first := self._writes.get()) is not None:
@@ -145,7 +148,7 @@ class Database:
             try:
                 replica = self.process if self.is_replica else None
                 with self.writer.transaction(writes=True, replica=replica) as connection:
-                    whole = Transaction(connection, self.home)
+                    whole = self._transaction(connection)
                     wanted = [write for write in batch if not write.claim.locked()]
                     for write in wanted:
                         if len(wanted) == 1:
@@ -168,7 +171,7 @@ class Database:
 
     def _apply_apart(self, whole: Transaction, write: _Job) -> None:
         """What it leaves for the commit is done once for the batch. The commit releases the savepoints too."""
-        connection, tx = whole.connection, Transaction(whole.connection, self.home)
+        connection, tx = whole.connection, self._transaction(whole.connection)
         connection.exec_driver_sql("SAVEPOINT write")
         try:
             write.result = write.function(tx)

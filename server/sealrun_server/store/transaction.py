@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Executable, Row, Table
 
 from sealrun_server.home.home import Home
 from sealrun_server.store.prepared import prepared
+from sealrun_server.store.stopwatch import Stopwatch
 
 Record = Row[*tuple[Any, ...]]
 # What changed, and which one: ("run", id) or ("device", id). Without an id, "device" is the server itself.
@@ -48,6 +49,8 @@ class Transaction:
     connection: Connection
     home: Home
     now: int = field(default_factory=now_ms)
+    # A server has one for all its transactions: see store/witnessed.py.
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
     # Chained into the audit log before the commit.
     audit_entries: list[dict[str, Any]] = field(default_factory=list)
     # Amounts for `add_up` to add to a table's row with that key.

@@ -2,15 +2,15 @@
 
 Only time that a running server has seen go by counts: a night switched off looks just like a clock that jumped.
 The database has the sum of that time, and a history of the clock's offset from it.
+The sum never steps, so it also gives the order and age of the requests that may be sent again.
 
 Whatever only refuses something, such as the end of a token, goes by `tx.now` instead.
 """
 
 import math
-import time
 from itertools import pairwise
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from sealrun_server.store.tables import clock
 from sealrun_server.store.transaction import Transaction
@@ -23,7 +23,9 @@ _TOLERANCE_MS = 60_000
 # The sum is written once a minute, and replicas' clocks differ a little.
 _MARGIN_MS = 300_000
 _MOST_STRETCHES = 500
-_ROW = select(clock.c.witnessed, clock.c.offsets)
+_ROW = select((clock.c.witnessed // 1000).label("witnessed"), clock.c.offsets)
+_SUM = select(clock.c.witnessed)
+_SET_SUM = update(clock).values(witnessed=bindparam("sum"))
 
 
 def witnessed_now(tx: Transaction, span_ms: int) -> int:
@@ -39,20 +41,16 @@ def witnessed_now(tx: Transaction, span_ms: int) -> int:
     return int(min(row.witnessed + lowest, tx.now)) - _MARGIN_MS
 
 
-class Witness:
-    def __init__(self) -> None:
-        self._lead: int | None = None
+def witnessed_sum(tx: Transaction) -> int:
+    """In microseconds, up to this moment."""
+    return tx.stopwatch.read(tx.scalar(_SUM) or 0)
 
-    def add_time(self, tx: Transaction, *, notes_clock: bool) -> None:
-        """Replicas see the same time go by, so the furthest count stands and none is added to another."""
-        if (row := tx.first(_ROW)) is None:
-            return
-        steady = time.monotonic_ns() // 1_000_000
-        witnessed = row.witnessed if self._lead is None else max(row.witnessed, steady + self._lead)
-        self._lead = witnessed - steady
-        tx.execute(update(clock).values(witnessed=witnessed))
-        if notes_clock:
-            note_clock(tx)
+
+def stamp(tx: Transaction) -> int:
+    """Store the sum, and return it. Writers take turns, so it is later than every earlier stamp of any replica."""
+    later = witnessed_sum(tx) + 1
+    tx.execute(_SET_SUM, sum=later)
+    return later
 
 
 def note_clock(tx: Transaction) -> None:

@@ -12,7 +12,13 @@ from sealrun_server.runs.fleet.filtering import Results, Unjudged
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.judge import Judge, Offer
 from sealrun_server.runs.policy import AWAITING_ACCEPTANCE, Decision, Policy
-from sealrun_server.runs.repeats import earlier_run, effect_of, fingerprint_of, without_defaults
+from sealrun_server.runs.repeats import (
+    check_none_left_out,
+    earlier_run,
+    effect_of,
+    fingerprint_of,
+    without_defaults,
+)
 from sealrun_server.runs.requests import Accepted, Plan, Request, Target
 from sealrun_server.store.names import check_tags, name_key
 from sealrun_server.store.tables import device_tags, devices
@@ -28,7 +34,7 @@ _ONLY_IN_SCOPE = "A tag stands only for its devices in the caller's scope; any o
 _CHOSEN = select(
     *devices.c["id", "name", "name_key", "platform", "owner_id", "link", "cloned", "revoked_at", "facts"],
     *devices.c[TRUST_COLUMNS],
-)
+).order_by(devices.c.name_key)
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ def plan_fleet(
     ]
     for each in (fingerprint, *others):
         if earlier := earlier_run(tx, judge.principal, request.request_id, each, risk, defaulted=defaulted):
+            if not request.request_id:
+                check_none_left_out(tx, earlier.run_id, _meant_now(judge, variants, selector, source))
             return earlier, []
 
     candidates, unjudged, left_out = _narrowed(_chosen(judge, selector, tool), source)
@@ -128,18 +136,39 @@ def _portable(variants: dict[Platform, Offer], request: Request) -> dict[str, ob
     raise errors[0]
 
 
+def _meant_now(
+    judge: Judge, variants: dict[Platform, Offer], selector: Selector, source: Results | None
+) -> list[Record]:
+    """Where a new run would go. A device or a tag that has gone is no error, as the first run still answers."""
+    chosen = _matching(judge, selector, _named(judge, selector))
+    try:
+        targets, _ = _targets(judge, variants, _narrowed(chosen, source)[0] or [], Selector())
+    except Invalid:
+        return []
+    return [target.device for target in targets if target.device]
+
+
 def _chosen(judge: Judge, selector: Selector, tool_id: str) -> list[Record]:
-    tx, found = judge.tx, _CHOSEN.where(judge.usable_devices).order_by(devices.c.name_key)
-    keys = {name_key(name): name for name in selector.devices}
-    named = tx.all_of(found.where(devices.c.name_key.in_(bindparam("ids", expanding=True))), list(keys))
+    keys, named = {name_key(name): name for name in selector.devices}, _named(judge, selector)
     for missing in keys.keys() - {device.name_key for device in named}:
         judge.device(keys[missing] or " ", tool_id)
+    if selector.tags:
+        _check_known(judge, selector.tags)
+    return _matching(judge, selector, named)
+
+
+def _named(judge: Judge, selector: Selector) -> list[Record]:
+    found = _CHOSEN.where(judge.usable_devices, devices.c.name_key.in_(bindparam("ids", expanding=True)))
+    return judge.tx.all_of(found, list(dict.fromkeys(map(name_key, selector.devices))))
+
+
+def _matching(judge: Judge, selector: Selector, named: list[Record]) -> list[Record]:
+    tx, found = judge.tx, _CHOSEN.where(judge.usable_devices)
     tagged = select(device_tags.c.device_id).where(device_tags.c.tag.in_(check_tags(list(selector.tags))))
     more: Sequence[Record] = []
     if selector.tags:
-        _check_known(judge, selector.tags)
         more = tx.all(found.where(devices.c.id.in_(tagged)))
-    elif not keys:
+    elif not selector.devices:
         more = tx.all(found)
     chosen = list({device.id: device for device in (*named, *more)}.values())
     if selector.platform:

@@ -49,6 +49,7 @@ clock = Table(
     required("reading", BigInteger),
     required("settled", BigInteger),
     required("alive_at", BigInteger),
+    # In microseconds.
     required("witnessed", BigInteger),
     required("offsets", Json),
 )

@@ -85,13 +85,18 @@ runs = Table(
     Column("note", Text),
     required("created_at", BigInteger),
     Column("finished_at", BigInteger),
+    # The same two moments by store/witnessed.py. Only for a run that a request without an id can repeat.
+    Column("asked_stamp", BigInteger),
+    Column("ended_stamp", BigInteger),
     Column("arguments_removed_at", BigInteger),
     partial_index("ix_runs_with_arguments", "id", where="arguments_removed_at IS NULL"),
     partial_index("ix_runs_unfinished", "person_id", "status", "tool", where="finished_at IS NULL"),
     partial_index(
         "ix_runs_request_id", "requester", "request_id", where="request_id IS NOT NULL", unique=True
     ),
-    partial_index("ix_runs_effect", "effect", "id", where="effect IS NOT NULL"),
+    partial_index("ix_runs_effect", "effect", "asked_stamp", where="effect IS NOT NULL"),
+    partial_index("ix_runs_asked", "fingerprint", "asked_stamp", where="asked_stamp IS NOT NULL"),
+    partial_index("ix_runs_ended", "requester", "ended_stamp", where="ended_stamp IS NOT NULL"),
     partial_index("ix_runs_parent_id", "parent_id", where="parent_id IS NOT NULL"),
     partial_index("ix_runs_tests", "tool", where="is_test"),
     Index(None, "fingerprint", "id"),

@@ -220,6 +220,8 @@ def _count_own_usage() -> None:
 def _add_limits_and_retention() -> None:
     op.add_column("runs", sa.Column("arguments_removed_at", sa.BigInteger))
     op.add_column("runs", sa.Column("effect", Id))
+    op.add_column("runs", sa.Column("asked_stamp", sa.BigInteger))
+    op.add_column("runs", sa.Column("ended_stamp", sa.BigInteger))
     # Retention finds the output of a flow's steps by the flow's own, which one that was cut off did not have.
     op.execute(
         sa.text(
@@ -230,7 +232,9 @@ def _add_limits_and_retention() -> None:
     for name, table, columns, where in (
         ("with_arguments", "runs", ["id"], "arguments_removed_at IS NULL"),
         ("unfinished", "runs", ["person_id", "status", "tool"], "finished_at IS NULL"),
-        ("effect", "runs", ["effect", "id"], "effect IS NOT NULL"),
+        ("effect", "runs", ["effect", "asked_stamp"], "effect IS NOT NULL"),
+        ("asked", "runs", ["fingerprint", "asked_stamp"], "asked_stamp IS NOT NULL"),
+        ("ended", "runs", ["requester", "ended_stamp"], "ended_stamp IS NOT NULL"),
         ("child_id", "flow_steps", ["child_id"], "child_id IS NOT NULL"),
     ):
         only = sa.text(where)
@@ -259,6 +263,11 @@ def _add_clock() -> None:
     if at := op.get_bind().scalar(sa.text("SELECT at FROM audit_entries ORDER BY number DESC LIMIT 1")):
         times = dict.fromkeys(("reading", "settled", "alive_at"), at)
         op.bulk_insert(clock, [{"id": 1, **times, "witnessed": 0, "offsets": [[0, at]]}])
+        # Witnessed time begins at 0, so what came before is below that.
+        op.execute(
+            f"""UPDATE runs SET asked_stamp = (created_at - {at}) * 1000, ended_stamp = (finished_at - {at}) * 1000
+            WHERE parent_id IS NULL AND created_at <= {at} AND (risk != 'read_only' OR finished_at IS NULL)"""
+        )
     op.add_column("devices", sa.Column("lost_at", sa.BigInteger))
 
 
