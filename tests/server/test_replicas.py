@@ -19,7 +19,7 @@ from tests.support.installation import Installation, call, refusal, running_inst
 from tests.support.postgres import needs_postgres, running_cluster
 from tests.support.processes import wait_until
 from tests.support.proxy import Proxy
-from tests.support.simulated_device import linked_device
+from tests.support.simulated_device import enrolled_device, linked_device
 
 pytestmark = [needs_postgres, pytest.mark.posix, pytest.mark.fresh]
 
@@ -224,11 +224,24 @@ def configure(site, name, value):
     wait_until(lambda: site.sql(f"SHOW {name}") == [(value,)])
 
 
-def test_a_restart_of_postgresql_costs_no_link(postgres, first, far):
+async def test_a_restart_of_postgresql_costs_no_link(postgres, first, far):
     link = "SELECT link FROM devices WHERE name = :name"
-    before = first.sql(link, name=far.name)
+    before, busy = first.sql(link, name=far.name), enrolled_device(first)
+    await busy.connect(trust_version=first.sql("SELECT max(version) FROM trust_documents")[0][0])
+    run_id, order = first.submit(first.publish(), busy)["run_id"], await busy.next_order()
     postgres.stop()
-    postgres.start()
+    try:
+        await busy.send(busy.report(order.execution))
+        await busy.send(messages.Pull(order.digest))
+        # Neither an acknowledgement nor the end of the link.
+        with pytest.raises(TimeoutError):
+            await busy.receive(1.5)
+    finally:
+        postgres.start()
+    assert await busy.receive() == messages.Acknowledgement(order.execution)
+    assert isinstance(await busy.receive(), messages.Content)
+    assert first.status(run_id) == "succeeded"
+    await busy.close()
     assert output(first, far, "echo back") == "back"
     assert first.sql(link, name=far.name) == before
 

@@ -1,10 +1,12 @@
 """The server's side of one device's link, on any transport. All that a device sends is hostile input."""
 
 import asyncio
+import contextlib
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from sealrun_server.access.rates import Allowance
 from sealrun_server.catalog import lost_trust
@@ -13,6 +15,8 @@ from sealrun_server.runs.dispatch import LinkState
 from sealrun_server.runs.hub import Hub, Link
 from sealrun_server.runs.recheck import stop_disallowed
 from sealrun_server.runs.results import Answer
+from sealrun_server.store.engine import Unavailable
+from sealrun_server.store.faults import NotDone
 from sealrun_server.store.transaction import Transaction
 from sealrun_shared import limits, messages
 from sealrun_shared.envelope import peek, unseal
@@ -30,12 +34,16 @@ from sealrun_shared.messages import (
 )
 from sealrun_shared.trust import Trust
 
+T = TypeVar("T")
+
 _GREETING_SECONDS = 30
 _GREETING_BYTES = 32 * limits.KIB
 # Past this a device is slowed down. Each 64 KiB, and each change of facts or trust, counts for more.
 _MESSAGES_PER_SECOND = 1000
 _BYTES_PER_MESSAGE = 64 * limits.KIB
 _COSTLY = 100
+_RETRY_SECONDS = 1
+_MOST_FRAMES_AHEAD = 100
 
 
 class Conversation:
@@ -43,6 +51,8 @@ class Conversation:
         self, hub: Hub, receive: Callable[[], Awaitable[bytes | str]], send: Callable[[ToDevice], None]
     ) -> None:
         self._hub, self._receive, self._send = hub, receive, send
+        # Frames that came while the database was away.
+        self._ahead: list[bytes | str] = []
 
     async def hold(self) -> None:
         """Until the transport raises, or the device breaks the protocol and is told so."""
@@ -101,7 +111,7 @@ class Conversation:
 
     async def _take_message(self, allowance: Allowance) -> None:
         """A call of its own, so that an idle link does not keep its last result in memory."""
-        frame = await self._receive()
+        frame = self._ahead.pop(0) if self._ahead else await self._receive()
         message = messages.decode_to_server(frame)
         cost = 1 + len(frame) / _BYTES_PER_MESSAGE + _COSTLY * isinstance(message, Refresh | TrustReport)
         del frame
@@ -111,14 +121,33 @@ class Conversation:
             case Report():
                 await self._take_report(message)
             case Pull():
-                content = await self._hub.contents.submit((self._link.device_id, message.digest))
+                content = await self._patiently(
+                    partial(self._hub.contents.submit, (self._link.device_id, message.digest))
+                )
                 self._send(messages.Content(message.digest, content))
             case Refresh():
                 await self._refresh(message)
             case TrustReport():
-                await self._take_trust_report(message)
+                await self._patiently(partial(self._take_trust_report, message))
             case _:
                 raise Invalid("A link has only one greeting.")
+
+    async def _patiently(
+        self, attempt: Callable[[], Awaitable[T]], after: type[Unavailable] = Unavailable
+    ) -> T:
+        """Try until the database is back or the device has gone. A stall is no reason to end a link."""
+        while True:
+            with contextlib.suppress(after):
+                return await attempt()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RETRY_SECONDS):
+                    await self._read_ahead()
+
+    async def _read_ahead(self) -> None:
+        """Behind a frame that is left unread, neither pings nor the end of the link would be seen."""
+        while len(self._ahead) < _MOST_FRAMES_AHEAD and sum(map(len, self._ahead)) < limits.FRAME_BYTES:
+            self._ahead.append(await self._receive())
+        await asyncio.sleep(_RETRY_SECONDS)
 
     async def _take_report(self, report: Report) -> None:
         result, _ = unseal(report.result, Result, [self._public_key])
@@ -127,13 +156,15 @@ class Conversation:
         answer = Answer(self._link.device_id, self._link.state.instance, result, report)
         if result.ending != "not_started":
             link = self._link
-            await (self._hub.urgent_answers if link.single_calls else self._hub.answers).submit(answer)
+            answers = self._hub.urgent_answers if link.single_calls else self._hub.answers
+            await self._patiently(partial(answers.submit, answer))
             link.single_calls = tuple(each for each in link.single_calls if each != result.execution)
             self._send(messages.Acknowledgement(result.execution))
         # True only of the moment at which this link began, so it is believed once, and on this link alone.
         elif result.nonce == self._hello.nonce and result.execution in self._asked_about:
             self._asked_about.remove(result.execution)
-            await self._hub.answers.submit(answer)
+            # Not after a commit that may have been made: the order may have been sent anew since.
+            await self._patiently(partial(self._hub.answers.submit, answer), after=NotDone)
 
     async def _take_trust_report(self, report: TrustReport) -> None:
         hub, link = self._hub, self._link
@@ -147,9 +178,10 @@ class Conversation:
         link.nonce, link.nonce_received = refresh.nonce, time.monotonic()
         if refresh.facts != self._facts:
             self._facts = refresh.facts
-            await self._hub.database.write(
-                lambda tx: presence.record_facts(tx, link.device_id, link.state.id, refresh.facts)
+            record = partial(
+                presence.record_facts, device_id=link.device_id, link=link.state.id, facts=refresh.facts
             )
+            await self._patiently(partial(self._hub.database.write, record))
 
 
 def _learn(tx: Transaction, found: Sequence[Trust], device_id: str) -> None:

@@ -7,7 +7,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from sealrun_server.catalog import lost_trust
@@ -176,13 +175,22 @@ class Hub:
     ) -> None:
         links = {device_id: self._links[device_id] for device_id in device_ids if device_id in self._links}
         states = {device_id: link.state for device_id, link in links.items()}
-        began = time.monotonic()
+        began, in_doubt = time.monotonic(), set(links)
+
+        def claim_work(tx: Transaction) -> _Claimed:
+            claimed = self._claim(tx, states)
+            in_doubt.intersection_update(each.device for each in claimed[0].claims)
+            return claimed
+
         try:
-            work, chain, key = await write(partial(self._claim, links=states))
+            work, chain, key = await write(claim_work)
         except (MaybeCommitted, asyncio.CancelledError):
             # Executions may be `running` with no order sent. On a new link the device says that none came.
             for link in links.values():
-                link.send(Goodbye("The server lost its database for a moment."))
+                if link.device_id in in_doubt:
+                    link.asked_back = True
+                    link.send(Goodbye("The server lost its database for a moment."))
+            self._backlog.add(each for each in links if each not in in_doubt)
             raise
         except BaseException:
             self._backlog.add(links)
