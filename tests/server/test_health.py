@@ -25,6 +25,7 @@ from sealrun_server.runs.hub import Link
 from sealrun_server.store import engine, lookout, loops
 from sealrun_server.store.faults import Fault, NotDone, Unsettled
 from sealrun_server.store.loops import Loop
+from sealrun_server.store.sessions import Session
 from sealrun_server.store.tables import contents
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.messages import Goodbye
@@ -138,6 +139,10 @@ def test_the_server_leaves_a_frozen_primary_for_the_standby_that_is_promoted(tmp
                 assert site.finished(site.submit(tool, device)["run_id"])["status"] == "succeeded"
             primary.stop()
 
+            with psycopg.connect(standby.url()) as other:
+                other.execute(f"LOCK TABLE {', '.join(checking.SIDE_TABLES)}")
+                assert site.finished(site.submit(tool, device)["run_id"])["status"] == "succeeded"
+
             for value, expected in (("on", unavailable(Fault.READ_ONLY)), ("off", OK)):
                 standby.sql(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
                 standby.sql("SELECT pg_reload_conf()")
@@ -240,6 +245,11 @@ async def test_postgresql_that_answers_but_cannot_write(cluster, tmp_path, monke
                 other.execute(statement)
                 assert await reported(service, "unavailable") == Fault.BLOCKED
             await reported(service, "ok")
+
+        with psycopg.connect(url) as other:
+            other.execute("LOCK TABLE proposals")
+            assert await reported(service, "degraded") == checking.SIDE_TABLE
+        await reported(service, "ok")
 
         for transact in (database.write, database.read):
             with psycopg.connect(url) as other:
@@ -355,6 +365,19 @@ async def test_a_loop_that_fails_or_hangs_is_reported_and_begun_again(tmp_path, 
             assert await reported(service, status) == f"The server's loop for {name} {words}."
             behaviour.clear()
             await reported(service, "ok")
+
+        # A database that is out of reach is not the fault of the loops that meet it.
+        cut_off, rounds = Session(engine.connect(f"sqlite:///{tmp_path}/no/such.db"), None), asyncio.Queue()
+
+        async def meet_it():
+            rounds.put_nowait(None)
+            with cut_off.transaction(writes=False):
+                pass
+
+        service.loops.start(Loop("meeting", meet_it, vital=True))
+        for _ in range(3):
+            await rounds.get()
+        assert "meeting" not in str(service.loops.trouble(vital=True, database_is_busy=False))
 
         # One that calls need is not given the time of other work, even while the database is busy.
         service.loops.start(Loop("turns", asyncio.Event().wait, vital=True))

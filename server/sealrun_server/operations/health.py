@@ -4,7 +4,8 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
+from functools import partial
 from typing import Literal
 
 import structlog
@@ -30,10 +31,15 @@ _LEAST_FREE_BYTES = 4 * limits.OUTPUT_BYTES
 _SPILL = """SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = '';
     SELECT count(*) FROM unnest(array_fill(repeat('x', 1024), ARRAY[1024]))
     WHERE pg_size_bytes(current_setting('temp_file_limit')) NOT BETWEEN 0 AND 2000000"""
-# Waits as a change to any table would. It gives up before PostgreSQL would look for a deadlock with it.
-_TOUCH_POSTGRESQL = f"""SET LOCAL lock_timeout = '400ms';
-    LOCK TABLE {", ".join(metadata.tables)} IN ROW EXCLUSIVE MODE"""
-_TOUCH_SQLITE = " UNION ALL ".join(f"SELECT 1 FROM {name} WHERE 0" for name in metadata.tables)
+# No run reads or changes these. A table that is not listed counts as one that runs need.
+SIDE_TABLES = (
+    *("proposals", "drafts", "assistant_turns", "library_editions", "risk_reasons"),
+    *("invites", "passwords", "restore_memory"),
+)
+SIDE_TABLE = (
+    "A table that runs do not need is locked or missing, so editing tools, enrolling or signing in may fail."
+)
+_VITAL_TABLES = [name for name in metadata.tables if name not in SIDE_TABLES]
 log = structlog.get_logger()
 
 Standing = Literal["ok", "held", "keys_need_recovery"]
@@ -51,6 +57,8 @@ class Health:
         self._check: asyncio.Task[Report] | None = None
         self._writing: asyncio.Task[Fault | None] | None = None
         self._reading: asyncio.Task[Fault | None] | None = None
+        self._aside: asyncio.Task[None] | None = None
+        self._is_side_table_out = False
         self._checked_at = 0.0
 
     async def report(self) -> Report:
@@ -71,9 +79,11 @@ class Health:
             self._writing = asyncio.create_task(_fault_of(self._database.write(_write)))
         if self._reading is None or self._reading.done():
             self._reading = asyncio.create_task(_fault_of(self._read()))
+        if self._aside is None or self._aside.done():
+            self._aside = asyncio.create_task(self._look_aside())
         probes, stall = (self._writing, self._reading), None
-        _, late = await asyncio.wait(probes, timeout=_PROBE_SECONDS)
-        if late:
+        await asyncio.wait([*probes, self._aside], timeout=_PROBE_SECONDS)
+        if late := [each for each in probes if not each.done()]:
             writes, reads = (each in late for each in probes)
             stall = await self._lookout.stall(hung_writes=writes, hung_reads=reads)
         faults = (each.result() if each.done() else stall for each in probes)
@@ -82,6 +92,7 @@ class Health:
             return Report(status="unavailable", reason=reason)
         # A server that needs an admin, but can serve, must stay within their reach.
         reason = self._loops.trouble(vital=False, database_is_busy=is_busy)
+        reason = SIDE_TABLE if self._is_side_table_out else reason
         return Report(
             status="degraded" if reason and self._standing == "ok" else self._standing, reason=reason
         )
@@ -89,6 +100,14 @@ class Health:
     async def _read(self) -> None:
         await self._database.read(_check_tables_and_room)
         await self.read_standing()
+
+    async def _look_aside(self) -> None:
+        try:
+            await self._database.read(partial(_touch, tables=SIDE_TABLES))
+        except Exception as error:
+            self._is_side_table_out = not (isinstance(error, NotDone) and error.is_cut_off)
+        else:
+            self._is_side_table_out = False
 
 
 async def _fault_of(probe: Awaitable[None]) -> Fault | None:
@@ -114,9 +133,17 @@ def _write(tx: Transaction) -> None:
 
 def _check_tables_and_room(tx: Transaction) -> None:
     """In a read, so that a locked table holds up no call that has no need of it."""
-    is_postgresql = tx.connection.dialect.name == "postgresql"
-    tx.connection.exec_driver_sql(_TOUCH_POSTGRESQL if is_postgresql else _TOUCH_SQLITE)
+    _touch(tx, _VITAL_TABLES)
     _check_room(tx)
+
+
+def _touch(tx: Transaction, tables: Sequence[str]) -> None:
+    if tx.connection.dialect.name == "postgresql":
+        # Waits as a change to them would. It gives up before PostgreSQL would look for a deadlock with it.
+        touch = f"SET LOCAL lock_timeout = '400ms'; LOCK TABLE {', '.join(tables)} IN ROW EXCLUSIVE MODE"
+    else:
+        touch = " UNION ALL ".join(f"SELECT 1 FROM {name} WHERE 0" for name in tables)
+    tx.connection.exec_driver_sql(touch)
 
 
 def _check_room(tx: Transaction) -> None:

@@ -23,9 +23,11 @@ class Fault(StrEnum):
 class NotDone(Unavailable):
     """Nothing was changed."""
 
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: Fault, *, is_cut_off: bool = False) -> None:
         super().__init__(f"{fault} Try again shortly. An admin will find more in the server's log.")
         self.fault = fault
+        # The connection was lost or refused, which no statement is to blame for.
+        self.is_cut_off = is_cut_off
 
 
 class Unsettled(MaybeCommitted):

@@ -79,7 +79,8 @@ class Supervisor:
             except Unavailable as error:
                 # The store has logged that. The health check meets any other fault itself, but this one may
                 # strike only the loop's own statements.
-                state.failures += isinstance(error, NotDone) and error.fault is Fault.BROKEN
+                if isinstance(error, NotDone) and error.fault is Fault.BROKEN and not error.is_cut_off:
+                    state.failures += 1
                 await asyncio.sleep(2 * _RETRY_SECONDS)
             except (Exception, asyncio.CancelledError):
                 # A round may also end in the cancellation of something that it awaited.

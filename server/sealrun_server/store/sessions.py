@@ -96,8 +96,9 @@ class Session:
             log.error("database failed", cause=str(error.orig))  # type: ignore[attr-defined]
             if fault is Fault.READ_ONLY and self.is_connected:
                 self._sockets.cut()
-            is_unsettled = self.is_committing and self._source.dialect.name == "postgresql"
-            raise (Unsettled if is_unsettled else NotDone)(fault) from error
+            if self.is_committing and self._source.dialect.name == "postgresql":
+                raise Unsettled(fault) from error
+            raise NotDone(fault, is_cut_off=not self.is_connected) from error
         finally:
             self.served += fault is None
             self._began, self.has_turn, self.is_committing, self.fault = None, False, False, fault
