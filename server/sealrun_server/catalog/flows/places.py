@@ -45,12 +45,10 @@ class Place:
         """What they read that cannot be read here."""
         inputs = {parameter.name: parameter for parameter in self.parameters}
         roots, expressions = self.roots, list(expressions)
+        values = {f"input.{each}" for each in inputs} | {f"steps.{each}" for each in self.keys}
         for text in (text for each in expressions for text in each.texts_compared):
-            root, _, name = text.partition(".")
-            if (root == "input" and name in inputs) or (
-                root == "steps" and name.partition(".")[0] in self.keys
-            ):
-                yield f"compares with the text '{root}.{name.partition('.')[0]}'. For its value, drop the quotes."
+            if (start := ".".join(text.split(".")[:2])) in values:
+                yield f"compares with the text '{start}'. For its value, drop the quotes."
         for root, name in (reference for each in expressions for reference in each.among(roots).references):
             if root not in roots:
                 yield f"reads '{root}', which does not exist there. Start from {', '.join(roots)}."
