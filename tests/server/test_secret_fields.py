@@ -142,7 +142,7 @@ def test_a_tool_synced_without_secret_fields_hides_all_inner_text_until_the_next
     publish_as_first_release_synced_it(site, tool)
     shown = asked()
     assert (shown["name"], shown["account"]["seats"]) == ("dana", 3)
-    assert "sync its connector" in shown["account"]["role"]
+    assert "in later requests" in shown["account"]["role"]
     assert json.loads(service.seen[0].body)["account"]["logins"][0]["phrase"] == phrase
 
     # The first release remembered having synced the tool without them.

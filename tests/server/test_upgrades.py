@@ -1,5 +1,6 @@
 """What an earlier release stored opens whole: its data folder, its backups and a device's state."""
 
+import asyncio
 import os
 import shutil
 from types import SimpleNamespace
@@ -20,7 +21,7 @@ from tests.server.test_retention import checked_as_the_manual_says
 from tests.server.test_secret_fields import account, sync
 from tests.support.flows import publish_flow
 from tests.support.http_api import http_api, publish_http, run
-from tests.support.installation import Device, Installation, unique
+from tests.support.installation import Device, Installation, call, unique
 from tests.support.oauth import App, at_mcp, console_of, signed_in, works
 from tests.support.postgres import needs_postgres
 from tests.support.processes import free_port
@@ -175,6 +176,11 @@ def check_own_usage(site, release):
     assert site.sql("SELECT DISTINCT name FROM own_usage JOIN people ON id = person_id") == [("admin",)]
 
 
+async def as_client(site, token, name, **arguments):
+    async with site.mcp(token) as client:
+        return await call(client, name, **arguments)
+
+
 def send_nested_passwords(old, release):
     """Has the release call tools with `format: password` in an object: directly, and in flows.
 
@@ -202,10 +208,15 @@ def send_nested_passwords(old, release):
         site.api.put("tools", asks, "approval", policy="confirm")
         for tool in (kept, gone, replaced, plain, flow):
             site.api.put("tools", tool, "approval", policy="auto")
+        site.api.put("tools", replaced, "ai-access", on=True)
+        client = site.add_client()
         for tool in (kept, gone, replaced, flow, asks):
             more = {"name": "dana"} if tool == kept else {}
-            call = {"arguments": {"account": account(NESTED), **more}, "approval_reason": f"Set {NESTED}"}
-            status = site.api.post("runs", tool=tool, **call)["status"]
+            asked = {"arguments": {"account": account(NESTED), **more}, "approval_reason": f"Set {NESTED}"}
+            if tool == replaced:
+                status = asyncio.run(as_client(site, client, "run_tool", tool=tool, **asked))["status"]
+            else:
+                status = site.api.post("runs", tool=tool, **asked)["status"]
             assert status == ("awaiting_approval" if tool == asks else "succeeded")
         ordinary = run(site, plain, account={"role": "auditor"})["run_id"]
         for tool, name in zip((gone, replaced, plain), names[1:], strict=True):
@@ -214,13 +225,13 @@ def send_nested_passwords(old, release):
         release.api.connect(site, name=names[2])
         sent = [each for each in site.api.get("audit", limit=1000) if NESTED in each["details_text"]]
         assert len(sent) == 8
-        return sent, ordinary
+        return sent, ordinary, client
     finally:
         release.api.answer = answer
         site.close()
 
 
-def check_runs_hide_nested_passwords(site, sent, ordinary):
+def check_runs_hide_nested_passwords(site, sent, ordinary, client):
     console, run_ids = console_of(site, site.api), [each["run_id"] for each in sent]
     shown = {
         "approvals": str(site.api.get("approvals")),
@@ -228,10 +239,13 @@ def check_runs_hide_nested_passwords(site, sent, ordinary):
     }
     for place, run_id in enumerate(run_ids):
         shown[f"result {place}"] = str(site.api.get("runs", run_id))
-
+        for kind in ("json", "csv"):
+            shown[f"{kind} {place}"] = console.get(f"/api/v1/runs/{run_id}/export?format={kind}").text
         shown[f"page {place}"] = console.get(f"/runs/{run_id}").text
     shown["runs show"] = site.cli("runs", "show", run_ids[3], "--json").stdout
-    assert [door for door, text in shown.items() if NESTED in text] == []
+    shown["get_run"] = str(asyncio.run(as_client(site, client, "get_run", run_id=run_ids[2])))
+    assert [door for door, text in shown.items() if NESTED in text or "sync and publish" in text] == []
+    assert all("[secret]" in shown[door] for door in ("get_run", "json 0", "csv 0"))
     assert all("Set (hidden)" in text for door, text in shown.items() if "page" in door)
     assert site.api.get("runs", run_ids[0])["output"]["name"] == "dana"
     # As the manual says.
@@ -273,11 +287,11 @@ def test_a_data_folder_and_a_device_carry_on(old, release):
     # As the release left a flow that was cut off, whose steps' output retention must find.
     old.sql("UPDATE executions SET stdout = NULL WHERE tool_id LIKE 'flow.%'")
     [(cut_off,)] = old.sql("SELECT id FROM executions WHERE tool_id LIKE 'flow.%'")
-    sent, ordinary = send_nested_passwords(old, release)
+    sent, ordinary, client = send_nested_passwords(old, release)
     old.start()
 
     assert old.sql("SELECT length(stdout) FROM executions WHERE id = :id", id=cut_off) == [(0,)]
-    check_runs_hide_nested_passwords(old, sent, ordinary)
+    check_runs_hide_nested_passwords(old, sent, ordinary, client)
     check_nested_passwords_are_hidden(old, sent)
     check_own_usage(old, release)
     check_carries_on(old, release)

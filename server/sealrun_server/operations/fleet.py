@@ -1,5 +1,6 @@
 """Running a tool on many devices, and exporting what they answered."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,14 @@ from pydantic import BaseModel, Field
 
 from sealrun_server import expressions
 from sealrun_server.access.principal import Permission, Principal
+from sealrun_server.audit.old_secrets import old_secrets_of
+from sealrun_server.connectors.masking import Mask
 from sealrun_server.offload.shares import share_of
 from sealrun_server.operations.base import Caller, Name, operation
 from sealrun_server.operations.runs import AnyResult, ToolRequest, answer_request, find_run
 from sealrun_server.runs.creation import Prepared, prepare_run, store_run
 from sealrun_server.runs.fleet import query
-from sealrun_server.runs.fleet.answers import Answer
+from sealrun_server.runs.fleet.answers import Answer, output_of, text_of
 from sealrun_server.runs.fleet.filtering import Results, Unjudged, judged, results_of
 from sealrun_server.runs.fleet.rollout import Rollout
 from sealrun_server.runs.fleet.selection import MOST_DEVICES, Selector, plan_fleet
@@ -24,7 +27,7 @@ from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.recheck import stop_disallowed
-from sealrun_server.runs.repeats import check_not_respelt, earlier_run, is_used
+from sealrun_server.runs.repeats import check_none_left_out, check_not_respelt, earlier_run, is_used
 from sealrun_server.runs.requests import Accepted, Plan, Request
 from sealrun_server.runs.status import Status
 from sealrun_server.store.names import name_key
@@ -64,10 +67,12 @@ class Export:
 
     caller: Caller
     batches: list[list[Record]]
+    # Those that release 0.1.0 left in its output.
+    secrets: list[str]
 
     async def convert(self, function: Callable[[list[Answer]], T], rows: Sequence[Record]) -> T:
         """The function runs in a helper process."""
-        work = partial(function, await _answers(self.caller, rows))
+        work = partial(function, await _answers(self.caller, rows, self.secrets))
         return (await share_of(self.caller.principal.person_id).run(work, _EXPORT_BATCH_SECONDS))[0]
 
 
@@ -95,7 +100,7 @@ def run_progress(tx: Transaction, principal: Principal, run_id: str) -> Progress
 
 
 async def export_run(caller: Caller, run_id: str) -> Export:
-    return Export(caller, await _batches(caller, run_id))
+    return Export(caller, *await _batches(caller, run_id))
 
 
 def _source_run(tx: Transaction, principal: Principal, request: FleetRequest) -> Record | None:
@@ -154,6 +159,8 @@ def _create(tx: Transaction, principal: Principal, prepared: Prepared) -> Accept
     if earlier := earlier_run(
         tx, principal, plan.request.request_id, plan.fingerprint, plan.risk, asks=asks, defaulted=defaulted
     ):
+        if not plan.request.request_id:
+            check_none_left_out(tx, earlier.run_id, [each.device for each in plan.targets if each.device])
         return earlier
     check_not_respelt(tx, plan, defaulted)
     reached = [row["device_id"] for row in prepared.executions if row["deadline"]]
@@ -167,10 +174,20 @@ def _create(tx: Transaction, principal: Principal, prepared: Prepared) -> Accept
 
 
 @operation(Permission.VIEW)
-def _batches(tx: Transaction, principal: Principal, run_id: str) -> list[list[Record]]:
-    return list(query.batches(query.rows_of(tx, find_run(tx, principal, run_id).id)))
+def _batches(tx: Transaction, principal: Principal, run_id: str) -> tuple[list[list[Record]], list[str]]:
+    run = find_run(tx, principal, run_id)
+    return list(query.batches(query.rows_of(tx, run.id))), old_secrets_of(tx, run)
 
 
 @operation(Permission.VIEW)
-def _answers(tx: Transaction, _: Principal, rows: Sequence[Record]) -> list[Answer]:
-    return query.answers_of(tx, rows)
+def _answers(tx: Transaction, _: Principal, rows: Sequence[Record], secrets: list[str]) -> list[Answer]:
+    answers = query.answers_of(tx, rows)
+    return [_masked(each, Mask(secrets)) for each in answers] if secrets else answers
+
+
+def _masked(answer: Answer, mask: Mask) -> Answer:
+    output = mask.value(output_of(answer))
+    return answer._replace(
+        stdout=answer.stdout and (output if isinstance(output, str) else json.dumps(output)).encode(),
+        stderr=mask.text(text_of(answer.stderr)).encode(),
+    )

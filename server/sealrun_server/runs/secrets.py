@@ -11,7 +11,9 @@ from sealrun_shared.secrets import masked, spellings
 from sealrun_shared.text import visible
 
 HIDDEN = "(hidden)"
-PERHAPS_SECRET = "(hidden, as this revision predates secret fields: an admin can sync its connector)"
+PERHAPS_SECRET = (
+    "(hidden, as this revision predates secret fields: sync and publish the tool to see it in later requests)"
+)
 # Text that only may be a secret is masked from this length on. A shorter one would mask ordinary words.
 SHORTEST_DOUBTFUL = 6
 
