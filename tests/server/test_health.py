@@ -10,23 +10,31 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import psycopg
 import pytest
 from sqlalchemy import event, func, insert, select
 
+from sealrun_server.audit import log
 from sealrun_server.doors.cli import results
 from sealrun_server.doors.cli.api import Unreachable
 from sealrun_server.home.home import Home
 from sealrun_server.operations import health as checking
 from sealrun_server.operations.service import Service
-from sealrun_server.runs.hub import Link
+from sealrun_server.runs.conversation import Conversation
+from sealrun_server.runs.hub import Hub, Link
+from sealrun_server.runs.presence import record_departures
+from sealrun_server.runs.results import record_answers
 from sealrun_server.store import engine, lookout, loops
+from sealrun_server.store.batcher import Batcher
+from sealrun_server.store.database import Database
 from sealrun_server.store.faults import Fault, NotDone, Unsettled
 from sealrun_server.store.loops import Loop
 from sealrun_server.store.sessions import Session
 from sealrun_server.store.tables import contents
+from sealrun_shared import messages
 from sealrun_shared.errors import SealrunError
 from sealrun_shared.messages import Goodbye
 from tests.agent.test_full_disk import fill
@@ -338,6 +346,62 @@ async def test_a_claim_that_outlives_its_round_makes_the_device_link_again(tmp_p
         release.set()
         await long
     assert [type(message) for message in sent] == [Goodbye]
+
+
+async def test_a_link_that_waits_for_the_database_acts_on_nothing_stale(site):
+    device, database = enrolled_device(site), Database(Home(site.folder), log.append_recorded)
+    hub, is_away, refused = Hub(database), False, asyncio.Event()
+
+    async def write(function):
+        if is_away:
+            refused.set()
+            raise NotDone(Fault.SILENT)
+        return await database.write(function)
+
+    async def greet_other_replica():
+        inbox, outbox = asyncio.Queue(), asyncio.Queue()
+        link = Conversation(hub, inbox.get, lambda message: outbox.put_nowait(messages.encode(message)))
+        held = asyncio.create_task(link.hold())
+        stack.push_async_callback(asyncio.wait, [held])
+        stack.callback(held.cancel)
+        await device.connect(socket=SimpleNamespace(send=inbox.put, recv=outbox.get))
+        return held
+
+    async def say_that_none_came():
+        await device.send(device.report(order.execution, "not_started", nonce=device.nonce))
+
+    hub.answers, hub.departures = Batcher(write, record_answers), Batcher(write, record_departures)
+    await device.connect()
+    run_id, order = site.submit(site.publish(), device)["run_id"], await device.next_order()
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(database.close)
+        _, first_socket, is_away = await greet_other_replica(), device.socket, True
+        await say_that_none_came()
+        await refused.wait()
+
+        # An order's time counts from the nonce's arrival. Taken late, it would make orders expire on the device.
+        await device.send(messages.Refresh("newer", device.facts))
+        await device.send(messages.Pull(order.digest))
+        await asyncio.to_thread(wait_until, lambda: hub.links()[0].nonce == "newer")
+
+        # The order is sent anew on another link, so what the first link was told no longer holds.
+        await device.connect()
+        await say_that_none_came()
+        assert (await device.next_order()).execution == order.execution
+        is_away = False
+        await first_socket.recv()
+        await device.answer(order.execution)
+        assert site.status(run_id) == "succeeded"
+
+        # A link that can keep no more is ended, and shows as that once the database is back.
+        held, is_away = await greet_other_replica(), True
+        for _ in range(200):
+            await device.send(device.report(order.execution))
+        with pytest.raises(NotDone):
+            await asyncio.wait_for(held, 30)
+        is_away = False
+        link = partial(site.sql, "SELECT link FROM devices WHERE id = :id", id=device.id)
+        await asyncio.to_thread(wait_until, lambda: link() == [(None,)])
 
 
 async def test_a_loop_that_fails_or_hangs_is_reported_and_begun_again(tmp_path, monkeypatch):

@@ -227,7 +227,7 @@ def configure(site, name, value):
 async def test_a_restart_of_postgresql_costs_no_link(postgres, first, far):
     link = "SELECT link FROM devices WHERE name = :name"
     before, busy = first.sql(link, name=far.name), enrolled_device(first)
-    await busy.connect(trust_version=first.sql("SELECT max(version) FROM trust_documents")[0][0])
+    await busy.connect(trust_version=first.sql("SELECT max(version) FROM trust_documents")[0][0] or 1)
     run_id, order = first.submit(first.publish(), busy)["run_id"], await busy.next_order()
     postgres.stop()
     try:

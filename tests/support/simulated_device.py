@@ -36,10 +36,12 @@ class SimulatedDevice:
             self.id = response.json()["device"]
         return response
 
-    async def connect(self, **changes):
+    async def connect(self, socket=None, **changes):
         """The server's answer to the greeting."""
         address = self.url.replace("http", "ws", 1) + messages.LINK_PATH
-        self.socket = await connect(address, max_size=limits.FRAME_BYTES, proxy=None, compression=None)
+        self.socket = socket or await connect(
+            address, max_size=limits.FRAME_BYTES, proxy=None, compression=None
+        )
         self.nonce = secrets.token_hex(8)
         hello = {
             "protocol": messages.PROTOCOL,

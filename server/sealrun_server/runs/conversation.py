@@ -29,6 +29,7 @@ from sealrun_shared.messages import (
     Report,
     Result,
     ToDevice,
+    ToServer,
     TrustReport,
     TrustUpdate,
 )
@@ -44,6 +45,7 @@ _BYTES_PER_MESSAGE = 64 * limits.KIB
 _COSTLY = 100
 _RETRY_SECONDS = 1
 _MOST_FRAMES_AHEAD = 100
+_MOST_BYTES_AHEAD = limits.FRAME_BYTES
 
 
 class Conversation:
@@ -51,8 +53,8 @@ class Conversation:
         self, hub: Hub, receive: Callable[[], Awaitable[bytes | str]], send: Callable[[ToDevice], None]
     ) -> None:
         self._hub, self._receive, self._send = hub, receive, send
-        # Frames that came while the database was away.
-        self._ahead: list[bytes | str] = []
+        # Messages that came while the database was away, with their sizes.
+        self._ahead: list[tuple[ToServer, int]] = []
 
     async def hold(self) -> None:
         """Until the transport raises, or the device breaks the protocol and is told so."""
@@ -111,10 +113,8 @@ class Conversation:
 
     async def _take_message(self, allowance: Allowance) -> None:
         """A call of its own, so that an idle link does not keep its last result in memory."""
-        frame = self._ahead.pop(0) if self._ahead else await self._receive()
-        message = messages.decode_to_server(frame)
-        cost = 1 + len(frame) / _BYTES_PER_MESSAGE + _COSTLY * isinstance(message, Refresh | TrustReport)
-        del frame
+        message, size = self._ahead.pop(0) if self._ahead else await self._read()
+        cost = 1 + size / _BYTES_PER_MESSAGE + _COSTLY * isinstance(message, Refresh | TrustReport)
         while pause := allowance.take(cost):
             await asyncio.sleep(pause)
         match message:
@@ -126,36 +126,54 @@ class Conversation:
                 )
                 self._send(messages.Content(message.digest, content))
             case Refresh():
-                await self._refresh(message)
+                await self._take_facts(message)
             case TrustReport():
                 await self._patiently(partial(self._take_trust_report, message))
             case _:
                 raise Invalid("A link has only one greeting.")
+
+    async def _read(self) -> tuple[ToServer, int]:
+        frame = await self._receive()
+        message = messages.decode_to_server(frame)
+        if isinstance(message, Refresh):
+            # At once: orders' deadlines count from here, and would fall short by any time that it waited.
+            self._link.nonce, self._link.nonce_received = message.nonce, time.monotonic()
+        return message, len(frame)
 
     async def _patiently(
         self, attempt: Callable[[], Awaitable[T]], after: type[Unavailable] = Unavailable
     ) -> T:
         """Try until the database is back or the device has gone. A stall is no reason to end a link."""
         while True:
-            with contextlib.suppress(after):
+            try:
                 return await attempt()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS):
-                    await self._read_ahead()
+            except after:
+                if not await self._read_ahead():
+                    # The device keeps what was not acknowledged, and sends it on its next link.
+                    raise
 
-    async def _read_ahead(self) -> None:
-        """Behind a frame that is left unread, neither pings nor the end of the link would be seen."""
-        while len(self._ahead) < _MOST_FRAMES_AHEAD and sum(map(len, self._ahead)) < limits.FRAME_BYTES:
-            self._ahead.append(await self._receive())
-        await asyncio.sleep(_RETRY_SECONDS)
+    async def _read_ahead(self) -> bool:
+        """Read until the next try is due, and say whether there was room for all that came.
+
+        Behind a frame that is left unread, neither pings, a new nonce nor the end of the link would be seen.
+        """
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_RETRY_SECONDS):
+                while len(self._ahead) <= _MOST_FRAMES_AHEAD and self._bytes_ahead() <= _MOST_BYTES_AHEAD:
+                    self._ahead.append(await self._read())
+                return False
+        return True
+
+    def _bytes_ahead(self) -> int:
+        return sum(size for _, size in self._ahead)
 
     async def _take_report(self, report: Report) -> None:
         result, _ = unseal(report.result, Result, [self._public_key])
         if result.output_digest != messages.output_digest(report.stdout, report.stderr):
             raise Untrusted("A result's output is not what the device signed.")
-        answer = Answer(self._link.device_id, self._link.state.instance, result, report)
+        link = self._link
+        answer = Answer(link.device_id, link.state.id, link.state.instance, result, report)
         if result.ending != "not_started":
-            link = self._link
             answers = self._hub.urgent_answers if link.single_calls else self._hub.answers
             await self._patiently(partial(answers.submit, answer))
             link.single_calls = tuple(each for each in link.single_calls if each != result.execution)
@@ -173,9 +191,8 @@ class Conversation:
         await hub.trust_reports.submit((link.device_id, link.state.id, report))
         hub.wake(link.device_id)
 
-    async def _refresh(self, refresh: Refresh) -> None:
+    async def _take_facts(self, refresh: Refresh) -> None:
         link = self._link
-        link.nonce, link.nonce_received = refresh.nonce, time.monotonic()
         if refresh.facts != self._facts:
             self._facts = refresh.facts
             record = partial(

@@ -1,7 +1,6 @@
 """The devices linked to this process, and the loop that hands them their work."""
 
 import asyncio
-import contextlib
 import sys
 import time
 from collections import OrderedDict
@@ -14,12 +13,11 @@ from sealrun_server.catalog.trust_chain import later_than, served, trusts
 from sealrun_server.runs import dispatch, presence, results
 from sealrun_server.store.batcher import LARGEST_BATCH, Batcher
 from sealrun_server.store.database import Database
-from sealrun_server.store.engine import MaybeCommitted
+from sealrun_server.store.engine import MaybeCommitted, Unavailable
 from sealrun_server.store.loops import Loop
 from sealrun_server.store.transaction import Transaction
 from sealrun_server.store.waiting import Turn
 from sealrun_shared.envelope import seal
-from sealrun_shared.errors import SealrunError
 from sealrun_shared.keys import SigningKey
 from sealrun_shared.messages import Cancel, Cancellation, Dispatch, Goodbye, Order, ToDevice, TrustUpdate
 from sealrun_shared.trust import Trust
@@ -32,6 +30,7 @@ _FEW = 32
 # Longer than a device agent waits before it connects again.
 _RETURN_SECONDS = 30
 _ASK_AGAIN_SECONDS = 30
+_RETRY_SECONDS = 2
 _CONFIRM_TRUST = "The trust document has changed. Connect again to confirm that you have it."
 
 
@@ -103,9 +102,7 @@ class Hub:
             del self._links[link.device_id]
         if link.asked_back:
             # It stays online meanwhile, so that a call waits for it. A new link makes this a no-op.
-            task = asyncio.create_task(self._record_departure(link, after=_RETURN_SECONDS))
-            self._late_departures.add(task)
-            task.add_done_callback(self._late_departures.discard)
+            self._depart_later(link, _RETURN_SECONDS)
         else:
             await self._record_departure(link)
 
@@ -116,11 +113,19 @@ class Hub:
 
         asyncio.get_running_loop().call_later(0 if at_once else _ASK_AGAIN_SECONDS, dismiss)
 
+    def _depart_later(self, link: Link, seconds: float) -> None:
+        task = asyncio.create_task(self._record_departure(link, after=seconds))
+        self._late_departures.add(task)
+        task.add_done_callback(self._late_departures.discard)
+
     async def _record_departure(self, link: Link, after: float = 0) -> None:
         if after:
             await asyncio.sleep(after)
-        with contextlib.suppress(SealrunError):
+        try:
             await self.departures.submit((link.device_id, link.state.id))
+        except Unavailable:
+            # Or it would show as online until it links again. Apart from the link, which must be free to end.
+            self._depart_later(link, _RETRY_SECONDS)
 
     def links(self) -> list[Link]:
         return list(self._links.values())

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 from sealrun_server.runs.recheck import stopped
 from sealrun_server.runs.records import EXECUTIONS, Move, move
 from sealrun_server.runs.status import Status
-from sealrun_server.store.tables import executions, runs
+from sealrun_server.store.tables import devices, executions, runs
 from sealrun_server.store.transaction import Record, Transaction
 from sealrun_shared.messages import Report, Result
 from sealrun_shared.text import visible
@@ -27,7 +27,7 @@ _HAS_QUEUE = (
     .scalar_subquery()
     .is_not(None)
 )
-_ANSWERED = EXECUTIONS.add_columns(_HAS_QUEUE.label("has_queue")).where(
+_ANSWERED = EXECUTIONS.add_columns(_HAS_QUEUE.label("has_queue"), devices.c.link).where(
     executions.c.id.in_(bindparam("ids", expanding=True)), executions.c.signed_result.is_(None)
 )
 
@@ -35,6 +35,7 @@ _ANSWERED = EXECUTIONS.add_columns(_HAS_QUEUE.label("has_queue")).where(
 @dataclass(frozen=True)
 class Answer:
     device_id: str
+    link: str
     instance: str
     result: Result
     report: Report
@@ -48,9 +49,12 @@ def record_answers(tx: Transaction, answers: Sequence[Answer]) -> list[None]:
         execution = known.get(answer.result.execution)
         if execution is None or execution.device_id != answer.device_id:
             continue
+        never_came = answer.result.ending == "not_started"
+        # A newer link is asked again, and may since have been sent the order.
+        if never_came and execution.link != answer.link:
+            continue
         del known[execution.id]
         if execution.status in (Status.RUNNING, Status.UNKNOWN):
-            never_came = answer.result.ending == "not_started"
             moves.append(_not_started(tx, execution, answer) if never_came else _ended(execution, answer))
             if execution.has_queue:
                 tx.wake("device", execution.device_id)
