@@ -126,6 +126,13 @@ def test_a_later_change_at_the_same_connector_counts_too(site):
             site.api.post("runs", tool=start)
         assert (repeated, len(api.seen)) == ([False, True, False], 2)
 
+        # The server refused to send it, so there is nothing to repeat.
+        unsent = publish_http(
+            site, connector, risk="low", path="/things/{{input.n}}", parameters=[{"name": "n"}]
+        )
+        results = [site.api.post("runs", tool=unsent, arguments={"n": ".."}) for _ in range(2)]
+        assert [(each["status"], each["repeated"]) for each in results] == [("refused", False)] * 2
+
 
 async def test_only_the_callers_later_change_on_that_device_ends_a_repeat(site):
     here, elsewhere = await linked_device(site), await linked_device(site)

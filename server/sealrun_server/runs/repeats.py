@@ -56,10 +56,12 @@ _LATER_UNFINISHED = _CHANGES.where(
 _LATER_ENDED = _CHANGES.where(
     runs.c.ended_stamp > bindparam("asked"), _ASKED_LATER | (runs.c.ended_stamp > bindparam("ended"))
 )
+# Where there is no device, only the server refuses, and before it sends a change.
+_NOT_SENT = (executions.c.status == Status.REFUSED) & executions.c.device_id.is_(None)
 # The server ended it by itself, with no answer from a device or a connector. A flow's steps say more.
 _NEVER_STARTED = (
     executions.c.status.in_(_CALLED_OFF)
-    & executions.c.output_digest.is_(None)
+    & (executions.c.output_digest.is_(None) | _NOT_SENT)
     & ~executions.c.tool_id.startswith("flow.")
 )
 _STARTED = select(*executions.c["run_id", "device_id", "digest", "status", "tool_id"]).where(
