@@ -89,8 +89,13 @@ def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tm
     site.set_ahead(0)
 
     before, doomed = run(), site.submit(asking, device)["run_id"]
+    slow = site.submit(site.publish(f"until [[ -e {tmp_path}/go ]]; do sleep 0.1; done"), device)["run_id"]
+    wait_until(lambda: site.status(slow) == "running")
     site.set_ahead(40 * DAY)
     wait_until(lambda: site.status(doomed) == "expired")
+    assert site.status(slow) == "running"
+    (tmp_path / "go").touch()
+    assert site.finished(slow)["status"] == "succeeded"
     # The machine may as well have slept for that long.
     with pytest.raises(SealrunError, match=f"same request as {before['run_id']}, but the server's clock"):
         run()

@@ -633,6 +633,9 @@ def test_a_flow_filters_by_its_input_and_its_item(site, device):
     [
         ("!contains(to_array(steps.a.output.patches), input.kb)", "input.kb was left out"),
         ("!steps.a.output.patches[?@ == input.kb]", "input.kb was left out"),
+        ("!(steps.a.output.none[*] | [?lower(@) == lower(input.kb)])", "input.kb was left out"),
+        ("!(steps.a.output.none[*] | [?@ == input.kb])", "input.kb was left out"),
+        ("steps.a.output.patches[?input.kb == null || @ == input.kb]", None),
         ("input.kb != steps.a.output.patches[0]", "input.kb was left out"),
         ("length(to_array(steps.a.output.none)) == 0", "holds only null"),
         ("input.kb == null || contains(steps.a.output.patches, input.kb)", None),

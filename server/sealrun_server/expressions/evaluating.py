@@ -212,6 +212,12 @@ class Interpreter(visitor.TreeInterpreter):
             if (truth := self.test(condition, each)) is not False:
                 yield self.visit(shown, each) if truth is True else truth
 
+        # Before the list, so that a device whose list is empty is no exception.
+        if "needs" not in node:
+            node["needs"] = sorted(parsing.inputs_needed(condition))
+        for name in node["needs"]:
+            if "input" in self._root and self._root["input"].get(name) is None:
+                return Unknown(f"input.{name} was left out. Make it required, or test it with != null first")
         items = self._list(base, value)
         return _over(replace(items, is_top=False) if isinstance(items, Unknown) else items, passing)
 
@@ -324,8 +330,10 @@ class Interpreter(visitor.TreeInterpreter):
         except exceptions.ArityError:
             raise
         except _OTHER_SHAPE:
+            given = ", ".join(_name(each) for each in node["children"] if each["type"] != "expref")
             result = Unknown(
-                f"{name}() cannot take {' and '.join(map(kind_of, known))}", is_missing=None in known
+                f"{name}({given}) cannot take {' and '.join(map(kind_of, known))}",
+                is_missing=None in known,
             )
         if doubt is None:
             return result

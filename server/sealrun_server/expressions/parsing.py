@@ -287,6 +287,20 @@ def literals_compared(tree: Any) -> Iterator[tuple[Any, str, Any]]:
                     yield one, node["value"] if is_test else "eq", value
 
 
+def inputs_needed(condition: Any) -> set[str]:
+    """The inputs that it compares with other values, and nowhere tests or gives a fallback."""
+    needed: set[str] = set()
+    allowed_for: set[str] = set()
+    for node in nodes_of(condition):
+        parts = [each for each in node["children"] if isinstance(each, dict)]
+        is_call = node["type"] == "function_expression" and node["value"] not in ("not_null", "to_array")
+        is_compared = node["type"] == "comparator" and all(each["type"] != "literal" for each in parts)
+        for part in (each for each in parts if each["type"] == "subexpression"):
+            if len(path := part["path"]) == 2 and path[0] == "input":
+                (needed if is_call or is_compared else allowed_for).add(path[1])
+    return needed - allowed_for
+
+
 def conditions_in(tree: Any, *, is_one: bool) -> Iterator[Any]:
     """The nodes of which only the truth counts. `is_one` says that the whole is a condition."""
     pending = [tree] if is_one else []

@@ -1,7 +1,6 @@
 """One running server: its database, its device links and its background loops."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -32,7 +31,7 @@ from sealrun_server.runs.catch_up import CatchUp
 from sealrun_server.runs.fleet.conductor import Conductor
 from sealrun_server.runs.hub import Hub
 from sealrun_server.runs.server_worker import ServerWorker
-from sealrun_server.runs.sweep import sweep
+from sealrun_server.runs.sweep import Sweeper
 from sealrun_server.store.database import Database
 from sealrun_server.store.lookout import Lookout
 from sealrun_server.store.loops import Loop, Supervisor
@@ -41,7 +40,6 @@ from sealrun_server.store.replicas import Membership
 from sealrun_shared.errors import Conflict, NotFound, SealrunError
 
 _CATCH_UP_SECONDS = 5
-_RECONNECT_SECONDS = 60
 log = structlog.get_logger()
 
 
@@ -69,7 +67,6 @@ class Service:
         self._membership = Membership(self.database, self.relay.receive)
         self.worker = ServerWorker(self.database, self._membership.recently_alive)
         self._catch_up = CatchUp(self.hub, self._membership)
-        self._started = time.monotonic()
         self._checkpointing = asyncio.Lock()
 
     @asynccontextmanager
@@ -118,7 +115,7 @@ class Service:
         yield from self.worker.loops()
         yield from self.announcer.loops()
         yield Conductor(self.database).loop()
-        yield Loop("deadlines", self._sweep, vital=True)
+        yield Loop("deadlines", partial(self.database.write, Sweeper().sweep), vital=True)
         yield Loop("signing the audit log", self.checkpoint)
         yield Loop("retention", Pruning(self.database).prune)
         yield Loop("removing leftover files", self._remove_leftovers)
@@ -177,10 +174,6 @@ class Service:
 
     async def _remove_leftovers(self) -> None:
         await asyncio.to_thread(remove_leftovers, self.home.folder)
-
-    async def _sweep(self) -> bool:
-        just_started = time.monotonic() - self._started < _RECONNECT_SECONDS
-        return await self.database.write(partial(sweep, spare_offline=just_started))
 
 
 async def attempt(chore: Callable[[], Awaitable[None]]) -> None:

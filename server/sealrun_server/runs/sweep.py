@@ -1,7 +1,11 @@
 """Ending executions whose deadline has passed."""
 
+import time
+from contextlib import suppress
+
 from sqlalchemy import bindparam
 
+from sealrun_server.catalog.contents import outline
 from sealrun_server.runs import deadlines
 from sealrun_server.runs.recheck import cancel_steps
 from sealrun_server.runs.records import EXECUTIONS, UPDATE_EXECUTION, Move, move
@@ -9,9 +13,12 @@ from sealrun_server.runs.results import LOST
 from sealrun_server.runs.server_claims import INTERRUPTED
 from sealrun_server.runs.status import Status
 from sealrun_server.store.tables import devices, executions, runs
-from sealrun_server.store.transaction import Record, Transaction
+from sealrun_server.store.transaction import Record, Transaction, now_ms
+from sealrun_shared.errors import Untrusted
 
 _AT_ONCE = 250
+_RECONNECT_SECONDS = 60
+_JUMP_MS = 10_000
 _DUE = (
     EXECUTIONS.add_columns(devices.c.link, devices.c.link_changed_at, runs.c.rollout)
     .add_columns(runs.c.created_at.label("asked_at"))
@@ -22,8 +29,31 @@ _DUE = (
 )
 
 
-def sweep(tx: Transaction, *, spare_offline: bool) -> bool:
-    """True if more are due. Just after a start, devices get time to come back with their results."""
+class Sweeper:
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._clock_lead = now_ms() - self._started * 1000
+
+    def sweep(self, tx: Transaction) -> bool:
+        """True if more are due. Just after a start, devices get time to come back with their results."""
+        steady = time.monotonic()
+        before, self._clock_lead = self._clock_lead, tx.now - steady * 1000
+        if self._clock_lead - before > _JUMP_MS:
+            _wait_anew(tx)
+        return _sweep(tx, spare_offline=steady - self._started < _RECONNECT_SECONDS)
+
+
+def _wait_anew(tx: Transaction) -> None:
+    """The clock has jumped forward, which makes nothing that is running late."""
+    later = []
+    for execution in tx.all(EXECUTIONS.where(executions.c.status == Status.RUNNING)):
+        with suppress(Untrusted):
+            deadline = deadlines.server_deadline(tx.now, outline(tx, execution.digest))
+            later.append({"execution": execution.id, "deadline": max(deadline, execution.deadline)})
+    tx.execute_many(UPDATE_EXECUTION, later)
+
+
+def _sweep(tx: Transaction, *, spare_offline: bool) -> bool:
     answerable = (
         (executions.c.status != Status.RUNNING) | devices.c.link.is_not(None) | devices.c.id.is_(None)
     )

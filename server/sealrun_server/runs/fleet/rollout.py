@@ -55,7 +55,7 @@ def advance(tx: Transaction, run_id: str) -> None:
     rollout, succeeded = Rollout(**run.rollout), run.counts.get(Status.SUCCEEDED, 0)
     failed = sum(run.counts.get(status, 0) for status in _FAILURES)
     if rollout.must_stop(succeeded, failed):
-        why = f"the rollout stopped when {failed} of the first {succeeded + failed} devices had failed"
+        why = f"the rollout stopped when {failed} of the first {succeeded + failed} devices had not succeeded"
         log.record(
             tx, run, "run.rollout_stopped", tool=run.tool, run_id=run.id, failed=failed, succeeded=succeeded
         )

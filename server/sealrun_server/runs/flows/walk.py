@@ -194,7 +194,8 @@ class Walk:
         items = await self._evaluator.fill(step.loop, root)
         if not isinstance(items, list):
             raise Invalid(
-                "Its 'loop' is not a list. If PowerShell wrote one item or none, put it in to_array(…)."
+                "Its 'loop' is not a list. If it is an input, give that. "
+                "If PowerShell wrote one item or none, put it in to_array(…)."
             )
         if len(items) > step.max_items:
             raise Invalid(
