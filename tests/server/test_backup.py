@@ -64,7 +64,7 @@ def next_release(tmp_path, monkeypatch):
 
 def test_a_live_backup_restores_on_a_new_machine_and_repeats_nothing(database_settings, tmp_path):
     with running_installation(tmp_path, **database_settings()) as site:
-        device, file, marker = site.add_device(), tmp_path / "backup", tmp_path / "marker"
+        device, file, marker = site.add_device(tags=["ops"]), tmp_path / "backup", tmp_path / "marker"
         hello, mark = site.publish("echo hello"), site.publish(f"echo once >> '{marker}'")
         client = site.add_client("helper")
         site.api.post("sign-in-links")
@@ -89,6 +89,7 @@ def test_a_live_backup_restores_on_a_new_machine_and_repeats_nothing(database_se
 
         assert (restored["database"], restored["unknown_executions"]) == ("sqlite", 1)
         assert [each["name"] for each in restored["clients"] + restored["devices"]] == ["helper", device.name]
+        assert restored["devices"][0]["tags"] == ["ops"]
         listed = [(each["name"], each["person"]) for each in restored["credentials"]]
         assert listed == [("server folder", "admin"), ("sign-in link", "admin")]
         assert (site.folder.keys / "more/other.key").read_text() == "another key"

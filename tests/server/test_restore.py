@@ -676,6 +676,7 @@ def test_newer_keys_carry_over(own_site):
         site.json("keys", "rotate", role)
     assert output(site, tool, device) == "good"
     keys, files, late = site.api.get("keys"), key_files(site), site.publish("echo late")
+    site.api.post("tools", definition=site.api.get("tools", changed)["definition"] | {"source": "echo draft"})
     back_up(site, "later")
 
     told = carried(restore(site))
@@ -692,6 +693,7 @@ def test_newer_keys_carry_over(own_site):
 
     told = carried(restored)
     assert all("key was rotated or revoked" in told["tool", each] for each in (changed, late))
+    assert f"tool restore {changed} 2" in told["tool", changed] and "tool restore" not in told["tool", late]
     assert ("tool", tool) not in told and "sealrun tool publish" in restored["warnings"][-1]
     site.api.post("tools", late, "publish")
     assert [output(site, each, device) for each in (tool, late)] == ["good", "late"]

@@ -123,6 +123,16 @@ def disable_unsigned(tx: Transaction, trust: Trust) -> list[Record]:
     return unsigned
 
 
+def later_revision(tool: Record) -> str:
+    """A warning for whoever is told to publish it again, since that takes the latest revision."""
+    if tool.latest_digest == tool.published_digest:
+        return ""
+    return (
+        f"Revision {tool.published} was the published one, and publishing takes revision {tool.latest}. "
+        f"To keep the former, first run `sealrun tool restore {tool.id} {tool.published}`."
+    )
+
+
 def _one_change(
     chain: Sequence[Trust], document: TrustDocument
 ) -> tuple[TrustedKey | None, TrustedKey | None]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import Select, bindparam, delete, exists, insert, or_, select, update
 
 from sealrun_server.access.principal import caller_label
-from sealrun_server.audit.old_secrets import shown_reason
 from sealrun_server.notifications import notice
+from sealrun_server.runs.old_secrets import shown_reason
 from sealrun_server.runs.outcome import approval_url
 from sealrun_server.runs.status import Status
 from sealrun_server.store import replicas

@@ -14,7 +14,6 @@ from sealrun_server.access.groups import groups_of
 from sealrun_server.access.organization import read_choices
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log
-from sealrun_server.audit.old_secrets import shown_reason
 from sealrun_server.catalog import yaml_text
 from sealrun_server.catalog.contents import load_revision, outline
 from sealrun_server.catalog.definition import to_definition
@@ -32,6 +31,7 @@ from sealrun_server.operations.runs import AnyResult, find_run, no_such_run, res
 from sealrun_server.runs import approvals
 from sealrun_server.runs.confirmers import Confirmer
 from sealrun_server.runs.lineage import Lineage, waiting_steps
+from sealrun_server.runs.old_secrets import shown_reason
 from sealrun_server.runs.outcome import Page, approval_url
 from sealrun_server.runs.proofs import Proofs
 from sealrun_server.runs.recheck import Recheck

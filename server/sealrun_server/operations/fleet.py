@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 
 from sealrun_server import expressions
 from sealrun_server.access.principal import Permission, Principal
-from sealrun_server.audit.old_secrets import old_secrets_of
 from sealrun_server.connectors.masking import Mask
 from sealrun_server.offload.shares import share_of
 from sealrun_server.operations.base import Caller, Name, operation
@@ -24,6 +23,7 @@ from sealrun_server.runs.fleet.selection import MOST_DEVICES, Selector, plan_fle
 from sealrun_server.runs.fleet.summary import FleetResult, nothing_started
 from sealrun_server.runs.fleet.verdicts import Question
 from sealrun_server.runs.judge import Judge
+from sealrun_server.runs.old_secrets import old_secrets_of
 from sealrun_server.runs.outcome import Page
 from sealrun_server.runs.policy import Policy, Situation, decide
 from sealrun_server.runs.recheck import stop_disallowed

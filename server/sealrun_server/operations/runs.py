@@ -11,7 +11,6 @@ from sqlalchemy import ColumnElement, bindparam, select
 
 from sealrun_server.access.principal import Permission, PersonRole, Principal, caller_label
 from sealrun_server.audit import log, names
-from sealrun_server.audit.old_secrets import old_secrets_of, shown_reason
 from sealrun_server.catalog.contents import outline
 from sealrun_server.connectors.masking import Mask
 from sealrun_server.operations.base import Caller, Input, Name, Note, moment, operation
@@ -25,6 +24,7 @@ from sealrun_server.runs.flows.memory import SKIPPED
 from sealrun_server.runs.flows.view import FlowResult, flow_result
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage, waiting_steps
+from sealrun_server.runs.old_secrets import old_secrets_of, shown_reason
 from sealrun_server.runs.outcome import Page, RunResult, run_result
 from sealrun_server.runs.records import NOT_DELETED, executions_of, run_or_none
 from sealrun_server.runs.requests import Accepted, Request

@@ -15,7 +15,6 @@ from sealrun_server.access.people import secret_fits
 from sealrun_server.access.rates import Allowance
 from sealrun_server.audit import checkpoints
 from sealrun_server.audit.log import append_recorded
-from sealrun_server.audit.old_secrets import has_old_secrets, hide_old_secrets
 from sealrun_server.catalog.assistant.conversation import interrupt_all
 from sealrun_server.catalog.assistant.worker import Assistant
 from sealrun_server.catalog.trust_chain import remember_trust
@@ -30,6 +29,7 @@ from sealrun_server.runs import presence
 from sealrun_server.runs.catch_up import CatchUp
 from sealrun_server.runs.fleet.conductor import Conductor
 from sealrun_server.runs.hub import Hub
+from sealrun_server.runs.old_secrets import has_old_secrets, hide_old_secrets
 from sealrun_server.runs.server_worker import ServerWorker
 from sealrun_server.runs.sweep import Sweeper
 from sealrun_server.store.database import Database

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from sealrun_server.access.principal import Permission, Principal
-from sealrun_server.audit.old_secrets import shown_arguments
 from sealrun_server.catalog import fixed_values
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.acceptance import awaits_acceptance
@@ -18,6 +17,7 @@ from sealrun_server.catalog.diff import unified_diff
 from sealrun_server.runs.confirmers import Confirmer
 from sealrun_server.runs.judge import Judge
 from sealrun_server.runs.lineage import Lineage
+from sealrun_server.runs.old_secrets import shown_arguments
 from sealrun_server.runs.policy import Policy
 from sealrun_server.runs.secrecy import secrecy_of
 from sealrun_server.runs.secrets import without_secrets

@@ -12,7 +12,7 @@ from sealrun_server.audit import log
 from sealrun_server.catalog import tools as catalog
 from sealrun_server.catalog.contents import outline
 from sealrun_server.catalog.flows.pinning import closed_to_ai, flows_using
-from sealrun_server.catalog.rotation import valid_publication
+from sealrun_server.catalog.rotation import later_revision, valid_publication
 from sealrun_server.catalog.trust_chain import current_trust
 from sealrun_server.operations.base import Input, Name, operation
 from sealrun_server.operations.catalog.tools import ToolSummary, may_open_to_ai, summary_of
@@ -105,7 +105,7 @@ def change_state(
     if valid_publication(tx, tool, current_trust(tx)) is None:
         raise Conflict(
             f"The key that published {tool.id} is no longer trusted. "
-            f"Review it, and publish it again with `sealrun tool publish {tool.id}`."
+            f"Review it, and publish it again with `sealrun tool publish {tool.id}`. {later_revision(tool)}".strip()
         )
     # Enabling must not be a way to hand a tool back to AI that the caller could not open to it.
     ai_access = tool.ai_access and (tool.enabled or may_open_to_ai(tx, principal, tool))

@@ -154,12 +154,16 @@ def _differences(before: Recovery, after: Recovery) -> list[Carried]:
 
 def _disable_unsigned(tx: Transaction, found: Found) -> list[Carried]:
     """Nothing is signed again: whoever rotated a key under another backup never saw these publications."""
-    unsigned = [tool.id for tool in rotation.disable_unsigned(tx, current_trust(tx)) if tool.enabled]
+    unsigned = [tool for tool in rotation.disable_unsigned(tx, current_trust(tx)) if tool.enabled]
     if unsigned:
         found.warnings.append(
             "A tool whose key was rotated or revoked cannot be enabled. Review it, publish it again and turn its AI "
             "access back on. The console's Review and publish page takes them all; here, use "
-            "`sealrun tool publish ID`, `sealrun connector publish NAME --again` and `sealrun library install --again`."
+            "`sealrun tool publish ID`, `sealrun connector publish NAME --again` and "
+            "`sealrun library install --again`, with the `--platform` that you installed it for."
         )
     change = "disabled: its key was rotated or revoked, so publish it again"
-    return [Carried(kind="tool", name=each, change=change) for each in unsigned]
+    return [
+        Carried(kind="tool", name=tool.id, change=f"{change}. {rotation.later_revision(tool)}".rstrip(". "))
+        for tool in unsigned
+    ]

@@ -150,7 +150,11 @@ def _tool(tx: Transaction, old: Row, new: Row) -> Row:
         # The same content may have a newer signature. Other content may have been replaced for a reason.
         signature = {name: new[name] for name in ("publication", "stamp")}
         values |= (
-            signature if is_same else _disabled("other content was published since, so publish it again")
+            signature
+            if is_same
+            else _disabled(
+                "other content was published since. This is the older one, so publish the newer source again"
+            )
         )
     # Removing a connector ends the acceptance of its archived tools.
     if new["archived"] and not new["clearance"]:

@@ -90,7 +90,8 @@ def find_newer_data(folder: Folder, backup: Transaction, tables: list[Table]) ->
     is_continued = any(data.parted_at is None for data in found.data)
     if not is_continued:
         found.warnings.append(
-            "No data that continues this backup was found. Whatever was revoked or disabled since may be back."
+            "The data of the server that made this backup was not found. "
+            "Whatever was revoked or disabled there after the backup may be back."
         )
     # Then the backup is the last that is known of its own period.
     for period in own[1:] if is_continued else own:

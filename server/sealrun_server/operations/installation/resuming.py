@@ -1,5 +1,6 @@
 """Looking over what a restore brought back, and ending its hold. No route does either: they take the folder."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -16,6 +17,7 @@ from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.devices.invites import is_open
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
+from sealrun_server.operations.access.scopes import scope_summary, scope_text
 from sealrun_server.operations.installation.carry_over import Carried
 from sealrun_server.operations.key_health import keys_need_recovery
 from sealrun_server.store import engine
@@ -23,6 +25,7 @@ from sealrun_server.store.tables import (
     clients,
     connectors,
     credentials,
+    device_tags,
     devices,
     group_members,
     groups,
@@ -58,6 +61,7 @@ class Review(Outcome):
     database: str
     people: Listing
     groups: Listing
+    scopes: Listing
     credentials: Listing
     clients: Listing
     devices: Listing
@@ -106,6 +110,15 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
     lasts = or_(credentials.c.expires_at.is_(None), credentials.c.expires_at > tx.now)
     owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
     open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(is_open(tx)), "id")
+    # Scopes go by tags and owners, so these give access too.
+    enrolled = (
+        select(*devices.c["id", "name", "platform"], people.c.name.label("owner"))
+        .outerjoin(people, people.c.id == devices.c.owner_id)
+        .where(devices.c.revoked_at.is_(None))
+    )
+    tags = defaultdict(list)
+    for row in tx.all(select(device_tags).order_by(device_tags.c.tag)):
+        tags[row.device_id].append(row.tag)
     keys = recovery(tx)
     needs_recovery = keys_need_recovery(tx, just_restored=True)
     return Review(
@@ -113,9 +126,13 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
         database=tx.connection.dialect.name,
         people=listed(ways_in.where(~people.c.disabled)),
         groups=listed(members.where(~people.c.disabled)),
+        scopes=[
+            {"group": each["name"], "allows": scope_summary(scope_text(tx, each["scope"]))}
+            for each in listed(select(*groups.c["name", "scope"]))
+        ],
         credentials=listed(tokens.where(credentials.c.client_id.is_(None), lasts, ~people.c.disabled)),
         clients=listed(owned.where(clients.c.revoked_at.is_(None), clients.c.expires_at > tx.now)),
-        devices=listed(select(*devices.c["id", "name", "platform"]).where(devices.c.revoked_at.is_(None))),
+        devices=[each | {"tags": tags[each["id"]]} for each in listed(enrolled)],
         invites=open_invites,
         open_invites=len(open_invites),
         tools=listed(select(*tools.c["id", "ai_access", "approval"]).where(tools.c.enabled), "id"),

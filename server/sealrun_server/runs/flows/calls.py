@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from sealrun_server.access.credentials import current_principal
-from sealrun_server.audit.old_secrets import shown_reason
 from sealrun_server.catalog.flows.pinning import why_blocked
 from sealrun_server.runs.admission import charge_model_step
 from sealrun_server.runs.containment import note_untrusted_read
 from sealrun_server.runs.judge import Denial, Judge, record_denial
 from sealrun_server.runs.lineage import Lineage
+from sealrun_server.runs.old_secrets import shown_reason
 from sealrun_server.runs.outcome import Page, RunResult, run_result
 from sealrun_server.runs.recheck import Recheck
 from sealrun_server.runs.records import executions_of, run_or_none

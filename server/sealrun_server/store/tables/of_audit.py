@@ -36,7 +36,7 @@ audit_mentions = Table(
     sqlite_with_rowid=False,
 )
 
-# Entries of release 0.1.0 that may hold secrets: see audit/old_secrets.py.
+# Entries of release 0.1.0 that may hold secrets: see runs/old_secrets.py.
 unchecked_requests = Table(
     "unchecked_requests", metadata, Column("number", BigInteger, primary_key=True, autoincrement=False)
 )

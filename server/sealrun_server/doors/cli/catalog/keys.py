@@ -115,7 +115,10 @@ def _disabled(change: dict[str, Any]) -> str | None:
     if not change["publish_again"]:
         return None
     listed = "\n  ".join(
-        ["\nDisabled until you review them and publish them again:", *change["publish_again"]]
+        [
+            "\nNo trusted key has signed these tools, which are disabled until you review and publish them again:",
+            *change["publish_again"],
+        ]
     )
     return (
         f"{listed}\n\nThe console's Review and publish page takes them all. Here, use "

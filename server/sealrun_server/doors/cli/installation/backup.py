@@ -25,6 +25,7 @@ _LISTS = {
     "trusted_keys": "Keys",
     "people": "People",
     "groups": "Members of groups",
+    "scopes": "What groups allow",
     "credentials": "Credentials",
     "clients": "AI clients",
     "invites": "Open invites",
