@@ -18,6 +18,9 @@ def pytest_collection_modifyitems(config, items):
     elsewhere = {
         item for item in items if ({mark.name for mark in item.iter_markers()} & SYSTEM_MARKERS) - THIS_SYSTEM
     }
+    elsewhere |= {
+        item for item in items if item.get_closest_marker("one_database") and "[postgresql" in item.name
+    }
     config.hook.pytest_deselected(items=list(elsewhere))
     items[:] = [item for item in items if item not in elsewhere]
     # Wine's tests take turns, so at the end of a run they would leave a core idle.

@@ -28,7 +28,7 @@ class Errands:
             "failed": ("run_tool", {"tool": self.failing}),
             "error": (self.echo.replace(".", "_"), {"text": "x", "device": "lap"}),
             "fleet": ("run_on_fleet", echo),
-            "approval": ("run_tool", {"tool": self.change, "approval_reason": "A test"}),
+            "approval": ("run_tool", {"tool": self.change, "approval_reason": "A test", "request_id": "own"}),
             "follow": ("get_run", earlier),
             "cancel": ("cancel_run", earlier),
         }

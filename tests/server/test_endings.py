@@ -158,7 +158,19 @@ TABLE = {
 }
 
 
-@pytest.mark.parametrize("way", TABLE)
+ON_BOTH = (
+    "revoke",
+    "revoke, keeping the colleague",
+    "disable",
+    "demote",
+    "reset sign-in",
+    "log out",
+    "sign out",
+)
+WAYS = [way if way in ON_BOTH else pytest.param(way, marks=pytest.mark.one_database) for way in TABLE]
+
+
+@pytest.mark.parametrize("way", WAYS)
 def test_a_way_to_end_access_ends_exactly_its_share(site, way):
     office, (end, *expected) = Office(site), TABLE[way]
     end(office)
@@ -184,6 +196,7 @@ def test_what_ended_is_listed_as_the_dry_run_said_and_is_audited(site):
     assert all(each["id"] in recorded for each in done["ended"] + done["kept"])
 
 
+@pytest.mark.one_database
 @pytest.mark.parametrize("way", [Office.revoke, Office.disable, Office.demote, Office.reset])
 def test_the_list_has_each_of_the_persons_own_credentials_that_ends(site, way):
     office = Office(site)

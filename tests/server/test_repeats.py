@@ -113,7 +113,9 @@ def test_an_earlier_change_that_was_approved_later_counts_too(site, device):
     flow = site.submit(publish_flow(site, [{"key": "do", "tool": off}], approval="confirm"), device)["run_id"]
     with pytest.raises(SealrunError, match=f"same request as {second}"):
         site.submit(on, device)
+    wait_until(lambda: site.status(flow) == "awaiting_approval")
     site.api.post("approvals", flow, "reject")
+    wait_until(lambda: site.sql("SELECT finished_at FROM runs WHERE id = :id", id=flow)[0][0])
     assert done(site, on, device) == second
 
 

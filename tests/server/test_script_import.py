@@ -61,6 +61,7 @@ def test_the_report_says_what_was_imported_needs_attention_and_was_skipped(site,
 
 @needs.pwsh
 @pytest.mark.linux
+@pytest.mark.one_database
 def test_imported_scripts_run_unchanged(site, device, tmp_path):
     sources = {
         "sh": 'who=$1\necho "$who ${2:-twice}"\n',
