@@ -16,7 +16,7 @@ from sealrun_server.access.sso_accounts import CONFIRMATION_MS
 from sealrun_server.audit import log
 from sealrun_server.home import tls
 from sealrun_server.home.home import Home
-from sealrun_server.operations.clock_watch import ClockWatch
+from sealrun_server.operations.clock_watch import look_at_clock
 from sealrun_server.runs import retention
 from sealrun_server.store import engine, stopwatch, witnessed
 from sealrun_server.store.clock import may_be_behind, take_reading
@@ -128,7 +128,7 @@ def test_a_clock_that_was_ahead_erases_nothing_and_leaves_nothing_stuck(site, tm
     with engine.opened(home.database_url) as connection:
         for hours in range(3):
             tx = Transaction(connection, home, now=now_ms() + (40 * DAY + hours * HOUR) * 1000)
-            ClockWatch(None).look_at_clock(tx)
+            look_at_clock(tx)
         assert retention.overdue(tx) == []
         assert retention.cutoff_for(tx, 30) < now_ms() - 400 * DAY * 1000
     site.set_ahead(40 * DAY + 3 * HOUR)
@@ -297,7 +297,7 @@ def test_retention_goes_by_time_that_a_server_has_witnessed(site, monkeypatch, m
             tx = Transaction(connection, home, now=start + (real + wrong) * 1000)
             for watch in watches:
                 tx.stopwatch = watch
-                ClockWatch(None).look_at_clock(tx)
+                look_at_clock(tx)
             if makes:
                 log.record(tx, None, "run.requested")
                 log.append_recorded(tx)

@@ -4,7 +4,15 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 OUTER_NAMES = frozenset(["input", "steps", "item"])
-_LINKED = ("subexpression", "index_expression", "pipe", "projection", "value_projection", "filter_projection")
+_LINKED = (
+    "flatten",
+    "subexpression",
+    "index_expression",
+    "pipe",
+    "projection",
+    "value_projection",
+    "filter_projection",
+)
 
 # A name, and the field straight after it.
 Reference = tuple[str, str | None]
@@ -28,7 +36,7 @@ def _starts(
     kind, children = node["type"], [each for each in node["children"] if isinstance(each, dict)]
     if kind == "field" and is_start and not at_root:
         yield node, then
-    elif kind in (*_LINKED, "flatten"):
+    elif kind in _LINKED:
         after = _first_field(children[1]) if kind == "subexpression" else None
         yield from _starts(children[0], at_root=at_root, is_start=is_start, then=after)
         for place, child in enumerate(children[1:], 1):
@@ -39,6 +47,6 @@ def _starts(
 
 
 def _first_field(node: Any) -> str | None:
-    while node["type"] in (*_LINKED, "flatten"):
+    while node["type"] in _LINKED:
         node = node["children"][0]
     return node["value"] if node["type"] == "field" else None

@@ -54,26 +54,28 @@ class ClockWatch:
         now, rest = now_ms(), _SHARED_SECONDS if self._database.is_shared else _ALIVE_SECONDS
         is_due = time.monotonic() - self._looked_at > SETTLE_MS / 1000
         if is_due or now < self._highest - _LEEWAY_MS:
-            await self._database.write(self.look_at_clock)
+            await self._database.write(look_at_clock)
             self._highest, self._looked_at = now, time.monotonic()
         elif time.monotonic() - self._noted_at > rest:
-            await self._database.write(self._note_time)
+            await self._database.write(_note_time)
             self._noted_at = time.monotonic()
         self._highest = max(self._highest, now)
 
-    def look_at_clock(self, tx: Transaction) -> None:
-        take_reading(tx)
-        self._note_time(tx)
-        # To a clock that is behind, everything began in the future, and all would be over once it is put right.
-        if not may_be_behind(tx):
-            _pull_back(tx)
 
-    def _note_time(self, tx: Transaction) -> None:
-        note_alive(tx)
-        stamp(tx)
-        # A clock that is behind the audit log has dated nothing yet, so it need not hold retention up.
-        if tx.now >= log.head(tx)[2]:
-            note_clock(tx)
+def look_at_clock(tx: Transaction) -> None:
+    take_reading(tx)
+    _note_time(tx)
+    # To a clock that is behind, everything began in the future, and all would be over once it is put right.
+    if not may_be_behind(tx):
+        _pull_back(tx)
+
+
+def _note_time(tx: Transaction) -> None:
+    note_alive(tx)
+    stamp(tx)
+    # A clock that is behind the audit log has dated nothing yet, so it need not hold retention up.
+    if tx.now >= log.head(tx)[2]:
+        note_clock(tx)
 
 
 def _pull_back(tx: Transaction) -> None:

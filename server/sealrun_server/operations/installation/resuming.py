@@ -1,6 +1,5 @@
 """Looking over what a restore brought back, and ending its hold. No route does either: they take the folder."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,6 +14,7 @@ from sealrun_server.access.organization import read_choices
 from sealrun_server.audit import log
 from sealrun_server.catalog.trust_chain import recovery
 from sealrun_server.devices.invites import is_open
+from sealrun_server.devices.register import tags_of
 from sealrun_server.home.folder import Folder
 from sealrun_server.home.home import Home
 from sealrun_server.operations.access.scopes import scope_summary, scope_text
@@ -25,7 +25,6 @@ from sealrun_server.store.tables import (
     clients,
     connectors,
     credentials,
-    device_tags,
     devices,
     group_members,
     groups,
@@ -111,14 +110,12 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
     owned = select(clients.c.id, clients.c.name, person).join_from(clients, people)
     open_invites = listed(select(*invites.c["id", "uses_left", "tags"]).where(is_open(tx)), "id")
     # Scopes go by tags and owners, so these give access too.
-    enrolled = (
+    enrolled = listed(
         select(*devices.c["id", "name", "platform"], people.c.name.label("owner"))
         .outerjoin(people, people.c.id == devices.c.owner_id)
         .where(devices.c.revoked_at.is_(None))
     )
-    tags = defaultdict(list)
-    for row in tx.all(select(device_tags).order_by(device_tags.c.tag)):
-        tags[row.device_id].append(row.tag)
+    tags = tags_of(tx, [each["id"] for each in enrolled])
     keys = recovery(tx)
     needs_recovery = keys_need_recovery(tx, just_restored=True)
     return Review(
@@ -132,7 +129,7 @@ def review(tx: Transaction, outcome: Outcome) -> Review:
         ],
         credentials=listed(tokens.where(credentials.c.client_id.is_(None), lasts, ~people.c.disabled)),
         clients=listed(owned.where(clients.c.revoked_at.is_(None), clients.c.expires_at > tx.now)),
-        devices=[each | {"tags": tags[each["id"]]} for each in listed(enrolled)],
+        devices=[each | {"tags": tags[each["id"]]} for each in enrolled],
         invites=open_invites,
         open_invites=len(open_invites),
         tools=listed(select(*tools.c["id", "ai_access", "approval"]).where(tools.c.enabled), "id"),

@@ -1,6 +1,7 @@
 """`sealrun tool`: writing, testing and publishing."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +9,12 @@ import typer
 
 from sealrun_server.doors.cli.api import api
 from sealrun_server.doors.cli.catalog.tools import RevisionOption, ToolId, blocker_lines, definition_text
+from sealrun_server.doors.cli.confirming import confirmed
 from sealrun_server.doors.cli.declaring import command, group
 from sealrun_server.doors.cli.output import fields, say, show, show_table, table
 from sealrun_server.doors.cli.results import follow, show_result
 from sealrun_server.doors.cli.runs import Arguments, SecretArguments
 from sealrun_server.doors.cli.values import argument_pairs, is_folder, typed_arguments
-from sealrun_shared.errors import SealrunError
 
 commands = group()
 drafts = group("Your unsaved work on tools, kept by an editor or by a conflict.")
@@ -110,16 +111,8 @@ def test(
         )["definition"]
     schemas = input_schema(parse_definition(definition, max_timeout=sys.maxsize)).get("properties", {})
     trial |= {"device": device, "arguments": typed_arguments(argument_pairs(arg, secret), schemas)}
-    try:
-        result = api().post("tests", **trial, confirmed=yes)
-    except SealrunError as error:
-        if error.code != "needs_confirmation":
-            raise
-        if not sys.stdin.isatty():
-            error.message += " Add --yes."
-            raise
-        typer.confirm("This tool may change the test device. Run it?", abort=True, err=True)
-        result = api().post("tests", **trial, confirmed=True)
+    send, question = partial(api().post, "tests", **trial), "This tool may change the test device. Run it?"
+    result = confirmed(send, question, yes=yes, hint="Add --yes.")
     while (result := follow(result, through_approval=False))["status"] == "awaiting_approval":
         if not _answer_step(result["approval_url"].rpartition("/")[2], yes=yes):
             break

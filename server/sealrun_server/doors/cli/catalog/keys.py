@@ -1,15 +1,16 @@
 """`sealrun keys`."""
 
-import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from sealrun_server.doors.cli.api import api
+from sealrun_server.doors.cli.confirming import confirmed
 from sealrun_server.doors.cli.declaring import command, group
-from sealrun_server.doors.cli.output import say, show, show_table
-from sealrun_shared.errors import Invalid, SealrunError
+from sealrun_server.doors.cli.output import show, show_table
+from sealrun_shared.errors import Invalid
 
 commands = group("Rotate and revoke the keys that devices trust.")
 
@@ -84,7 +85,8 @@ def recover(
 
         done = key_signing.recover(root_key)
     else:
-        done = _recover_on_server(new_root=new_root, yes=yes)
+        send = partial(api().post, "keys", "recover", new_root=new_root)
+        done = confirmed(send, "Replace the root key?", yes=yes, hint="To go ahead, add --yes.", explain=True)
     show(
         done,
         f"The trust document is now at version {done['version']}.",
@@ -95,20 +97,6 @@ def recover(
         "If `sealrun keys list` still shows a key that you revoked after the backup, revoke it again.",
         _disabled(done),
     )
-
-
-def _recover_on_server(*, new_root: bool, yes: bool) -> Any:
-    try:
-        return api().post("keys", "recover", new_root=new_root, confirmed=yes)
-    except SealrunError as error:
-        if error.code != "needs_confirmation":
-            raise
-        if not sys.stdin.isatty():
-            error.message += " To go ahead, add --yes."
-            raise
-        say(error.message, err=True)
-    typer.confirm("Replace the root key?", abort=True, err=True)
-    return api().post("keys", "recover", new_root=new_root, confirmed=True)
 
 
 def _disabled(change: dict[str, Any]) -> str | None:
